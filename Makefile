@@ -73,7 +73,7 @@ cluster:
 
 # The files that are written from src/api. A test fails when they drift.
 generate:
-	for kind in batchruns batchschedules; do cargo run --quiet -- crds $$kind >crds/$$kind.yaml || exit; done
+	for kind in batchruns batchschedules batchlimits; do cargo run --quiet -- crds $$kind >crds/$$kind.yaml || exit; done
 	cp crds/*.yaml charts/batchrun/files/
 	cargo run --quiet -- crds --markdown >docs/reference.md
 

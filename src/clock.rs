@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::civil::Weekday;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use tokio::time::Instant;
@@ -62,4 +63,11 @@ impl Clock {
     pub async fn sleep_until(&self, at: Millis) {
         tokio::time::sleep_until(self.started + duration(at - self.wall)).await;
     }
+}
+
+pub fn parse_weekday(text: &str) -> Result<Weekday, String> {
+    const NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+    let mut days = Weekday::Monday.cycle_forward().zip(NAMES);
+    let named = days.find(|(_, name)| text.len() >= 3 && name.starts_with(&text.to_lowercase()));
+    named.map(|(day, _)| day).ok_or(format!("{text:?} is no weekday; write it like Sat"))
 }

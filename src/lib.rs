@@ -10,6 +10,7 @@ pub mod clock;
 pub mod driver;
 mod installed_crds;
 pub mod jobs;
+pub mod limit;
 pub mod local;
 mod network;
 pub mod operator;

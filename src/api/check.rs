@@ -47,8 +47,9 @@ pub fn admit<T: DeserializeOwned>(kind: Kind, mut object: Value) -> Result<T, Ve
 /// The CRD's schema, adjusted for checking a whole manifest with no API server.
 fn offline_schema(kind: Kind) -> Value {
     let mut schema = crd::schema(kind).clone();
-    // A CRD leaves these three to the API server. Metadata has the same shape as the template's.
-    let metadata = crd::node_at(&mut schema, crd::template_path(kind))["properties"]["metadata"].clone();
+    // A CRD leaves these three to the API server. Metadata has the same shape as a pod template's.
+    let run_spec = &crd::schema(Kind::Run)["properties"]["spec"];
+    let metadata = run_spec["properties"]["template"]["properties"]["metadata"].clone();
     let fields = &mut schema["properties"];
     fields["metadata"] = metadata;
     fields["apiVersion"] = serde_json::json!({"type": "string"});
@@ -59,8 +60,10 @@ fn offline_schema(kind: Kind) -> Value {
     }
     // The rules on items are dropped. The CEL library takes seconds over 10,000 items, and `ValidRun` checks their
     // size too.
-    let items = crd::template_path(kind).replace(".template", ".shards.items");
-    crd::node_at(&mut schema, &items)["x-kubernetes-validations"] = serde_json::json!([]);
+    if let Some(template) = crd::template_path(kind) {
+        let items = template.replace(".template", ".shards.items");
+        crd::node_at(&mut schema, &items)["x-kubernetes-validations"] = serde_json::json!([]);
+    }
     schema
 }
 

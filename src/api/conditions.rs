@@ -1,4 +1,4 @@
-//! Reading and setting the conditions of either resource.
+//! Reading and setting the conditions of any resource.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 

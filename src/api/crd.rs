@@ -6,15 +6,17 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::rules::Rules;
-use super::{BatchRun, BatchSchedule, Kind};
+use super::{BatchLimit, BatchRun, BatchSchedule, Kind};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 pub fn definition(kind: Kind) -> &'static Value {
     static RUN: LazyLock<Value> = LazyLock::new(|| define(Kind::Run, json!(BatchRun::crd())));
     static SCHEDULE: LazyLock<Value> = LazyLock::new(|| define(Kind::Schedule, json!(BatchSchedule::crd())));
+    static LIMIT: LazyLock<Value> = LazyLock::new(|| define(Kind::Limit, json!(BatchLimit::crd())));
     match kind {
         Kind::Run => &RUN,
+        Kind::Limit => &LIMIT,
         Kind::Schedule => &SCHEDULE,
     }
 }
@@ -23,11 +25,12 @@ pub fn schema(kind: Kind) -> &'static Value {
     definition(kind).pointer(SCHEMA).expect("a derived CRD has a schema")
 }
 
-/// Where the pod template is.
-pub fn template_path(kind: Kind) -> &'static str {
+/// Where the pod template is, in a kind that has one.
+pub fn template_path(kind: Kind) -> Option<&'static str> {
     match kind {
-        Kind::Run => "spec.template",
-        Kind::Schedule => "spec.runTemplate.spec.template",
+        Kind::Run => Some("spec.template"),
+        Kind::Schedule => Some("spec.runTemplate.spec.template"),
+        Kind::Limit => None,
     }
 }
 
@@ -52,7 +55,9 @@ fn complete(kind: Kind, schema: &mut Value) {
             remove(node, "format");
         }
     });
-    slim_template(node_at(schema, template_path(kind)));
+    if let Some(path) = template_path(kind) {
+        slim_template(node_at(schema, path));
+    }
 
     let status = node_at(schema, "status");
     each_node(status, &mut |node| remove(node, "default"));

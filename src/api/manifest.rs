@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{API_VERSION, BatchRun, BatchSchedule, Kind, check};
+use super::{API_VERSION, BatchLimit, BatchRun, BatchSchedule, Kind, check};
 
 /// The API server takes no larger request.
 pub const MAX_BYTES: u64 = 3 << 20;
@@ -77,7 +77,11 @@ impl Manifests {
 
     /// The only run or schedule, or the one called `name`.
     pub fn resource(&self, name: Option<&str>) -> Result<Resource, String> {
-        let ours = self.0.iter().filter_map(|object| Some((kind_of(object)?, object)));
+        let ours = self
+            .0
+            .iter()
+            .filter_map(|object| Some((kind_of(object)?, object)))
+            .filter(|(kind, _)| *kind != Kind::Limit);
         let found: Vec<_> =
             ours.filter(|(_, object)| name.is_none_or(|name| object["metadata"]["name"] == name)).collect();
         let (kind, object) = match (&found[..], name) {
@@ -93,11 +97,18 @@ impl Manifests {
         if object["apiVersion"] != API_VERSION {
             return Err(format!("apiVersion: write {API_VERSION}"));
         }
-        let admitted = match kind {
-            Kind::Run => check::admit(kind, object).map(Resource::Run),
-            Kind::Schedule => check::admit(kind, object).map(Resource::Schedule),
+        let admitted = if kind == Kind::Run {
+            check::admit(kind, object).map(Resource::Run)
+        } else {
+            check::admit(kind, object).map(Resource::Schedule)
         };
         admitted.map_err(|faults| faults.join("\n"))
+    }
+
+    pub fn limits(&self) -> Result<Vec<BatchLimit>, String> {
+        let limits = self.0.iter().filter(|object| kind_of(object) == Some(Kind::Limit));
+        let admitted = limits.map(|object| check::admit(Kind::Limit, object.clone()));
+        admitted.collect::<Result<_, _>>().map_err(|faults| format!("BatchLimit: {}", faults.join("\n")))
     }
 
     /// The ConfigMap called `name`, if it is among them.

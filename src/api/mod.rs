@@ -1,4 +1,4 @@
-//! The two resources: their types, their rules, and the CRDs made from both. Pure.
+//! The resources: their types, their rules, and the CRDs made from both. Pure.
 
 pub mod check;
 pub mod conditions;
@@ -6,6 +6,7 @@ pub mod crd;
 mod date_record;
 mod dates;
 mod lenient;
+mod limit;
 pub mod manifest;
 pub mod names;
 pub mod quantity;
@@ -21,6 +22,7 @@ pub use conditions::ConditionType;
 pub use date_record::*;
 pub use dates::DateSet;
 pub use lenient::Lenient;
+pub use limit::*;
 pub use schedule::*;
 pub use schedule_status::*;
 pub use spec::*;
@@ -35,15 +37,18 @@ pub enum Kind {
     Run,
     #[value(name = "batchschedules")]
     Schedule,
+    #[value(name = "batchlimits")]
+    Limit,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::Run, Self::Schedule];
+    pub const ALL: [Self; 3] = [Self::Run, Self::Schedule, Self::Limit];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Run => "BatchRun",
             Self::Schedule => "BatchSchedule",
+            Self::Limit => "BatchLimit",
         }
     }
 }

@@ -11,7 +11,7 @@ pub fn markdown() -> String {
     let mut page = String::from(
         "# Reference\n\n\
          <!-- Generated from src/api by `make generate`. -->\n\n\
-         Both kinds have `apiVersion: batchrun.dev/v1alpha1`. The short names are `br` and `bs`. A run's name has at\n\
+         Every kind has `apiVersion: batchrun.dev/v1alpha1`. The short names are `br`, `bs` and `bl`. A run's name has at\n\
          most 63 characters, and a schedule's 47. Durations are written `90s`, `15m` or `1h30m`. A set of shard IDs is a\n\
          string such as `\"1,3-5,7\"`.\n",
     );

@@ -67,6 +67,12 @@ pub struct BatchRunSpec {
     /// How many shards run at once, and where.
     #[serde(default)]
     pub workers: Workers,
+    /// Up to 8 BatchLimits in this namespace. An attempt starts only when each has room. A missing one holds the run.
+    pub limits: Option<Vec<String>>,
+    /// Under a limit, a higher one goes first and equals share evenly. 0 by default.
+    pub priority: Option<i32>,
+    /// Only so many of the lowest shards may start. Then the run is `Suspended` until this is raised or removed.
+    pub pause_after: Option<i64>,
     /// Makes the command a long-lived server, and each attempt a request to it.
     pub http: Option<Http>,
     /// Also passes ElasticJob's sharding context to the task.
@@ -86,6 +92,9 @@ pub struct BatchRunSpec {
     /// When more shards than this have failed, no other starts and the run fails. Shards that wait for a retry count
     /// too when it comes to starting new ones. 9,999 is the default and the most.
     pub max_failed_shards: Option<i64>,
+    /// A count, or a share of the shards such as `"0.5%"`. With no more failed shards than this, `hooks.after` runs and
+    /// the run succeeds. They can still be rerun.
+    pub tolerated_failures: Option<IntOrString>,
     /// When more attempts than this have failed, over all shards, tasks are stopped and the run fails. It is a Job's
     /// `backoffLimit`.
     pub max_failed_attempts: Option<i64>,
@@ -206,6 +215,8 @@ pub struct Workers {
     /// When a pod is stopped, its tasks may `Finish` within the grace period, which is the default. With `Signal` they
     /// get SIGTERM at once, as in a Job.
     pub on_eviction: Option<OnEviction>,
+    /// Most starts of this run's shards, retries included, such as `5/s`, `30/min` or `100/h`.
+    pub rate: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -217,7 +228,7 @@ pub enum OnEviction {
 
 impl Default for Workers {
     fn default() -> Self {
-        Self { max: 4, slots: IntOrString::Int(1), assignment: Assignment::Pull, on_eviction: None }
+        Self { max: 4, slots: IntOrString::Int(1), assignment: Assignment::Pull, on_eviction: None, rate: None }
     }
 }
 

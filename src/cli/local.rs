@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use super::input::read_resource;
 use super::output::Format;
 use super::process;
+use crate::api::BatchLimit;
 use crate::api::manifest::Resource;
 use crate::api::{BatchRun, Phase};
 use crate::client::{Cluster, ClusterOptions};
@@ -46,7 +47,7 @@ pub struct LocalOptions {
 }
 
 pub async fn run(options: LocalOptions, cluster: &ClusterOptions, output: Option<Format>) -> anyhow::Result<ExitCode> {
-    let mut run = find_run(&options, cluster).await?;
+    let (mut run, limits) = find_run(&options, cluster).await?;
     if let Some(shard) = options.shard {
         run = one_shard(&run, shard)?;
     }
@@ -55,6 +56,7 @@ pub async fn run(options: LocalOptions, cluster: &ClusterOptions, output: Option
     let setup = LocalSetup {
         zookeeper: options.zookeeper,
         store: options.store,
+        limits,
         progress,
         worker_output: Arc::new(move |lines| terminal.print(lines)),
     };
@@ -71,12 +73,13 @@ pub async fn run(options: LocalOptions, cluster: &ClusterOptions, output: Option
     Ok(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn find_run(options: &LocalOptions, cluster: &ClusterOptions) -> anyhow::Result<BatchRun> {
+async fn find_run(options: &LocalOptions, cluster: &ClusterOptions) -> anyhow::Result<(BatchRun, Vec<BatchLimit>)> {
     if let Some(name) = &options.from {
-        return Cluster::connect(cluster).await?.run(name).await;
+        return Ok((Cluster::connect(cluster).await?.run(name).await?, Vec::new()));
     }
-    match read_resource(&options.files, options.name.as_deref())?.0 {
-        Resource::Run(run) => Ok(*run),
+    let (resource, manifests) = read_resource(&options.files, options.name.as_deref())?;
+    match resource {
+        Resource::Run(run) => Ok((*run, manifests.limits().map_err(anyhow::Error::msg)?)),
         Resource::Schedule(_) => bail!("a BatchSchedule needs the operator; `batchrun plan` lists its firings"),
     }
 }

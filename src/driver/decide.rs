@@ -135,7 +135,8 @@ fn scale_workers(facts: RunFacts, status: &Status, queue: &Snapshot, timers: &mu
     let room = input.run.policy.max_workers.saturating_sub(large_workers.len() as u32);
     let wanted = scaling::wanted(input, &ordinary).min(room).max(input.placement.warm_workers());
     let wanted = wanted.saturating_sub(scaling::outdated_workers(input, queue));
-    let scale = scaling::scale(input, timers.pods_to_keep(input, wanted, now), &ordinary);
+    let keep = if scaling::is_barred(queue) { wanted } else { timers.pods_to_keep(input, wanted, now) };
+    let scale = scaling::scale(input, keep, &ordinary);
     Scale { large: large::fitting(input, large_workers, has_ordinary_work), ..scale }
 }
 

@@ -2,9 +2,11 @@
 
 use crate::api::{Stage, Status};
 use crate::clock::{self, Millis, SECOND};
+use crate::queue::allowance::Wait;
 use crate::queue::layout::Tree;
 use crate::queue::snapshot::Snapshot;
 use crate::run::{RunInput, ValidRun};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 /// Surplus pods stay this long: the run may be about to end, or a retry about to need them.
 const LINGER: Millis = 2 * SECOND;
@@ -26,6 +28,8 @@ pub struct Timers {
     /// The queue that is still shut, and since when no other can have renewed a lease.
     unopened: Option<(Tree, Millis)>,
     pace: Option<PaceOrigin>,
+    /// What a shard added to the run's time, when that was last measured.
+    millis_each: f64,
     accepted: Option<u64>,
     last_put: Millis,
 }
@@ -134,6 +138,15 @@ impl Timers {
 
     /// Moves the estimate only when more shards have ended, so that a quiet run causes no writes.
     pub fn estimate(&mut self, run: &ValidRun, old: &Status, new: &mut Status, queue: &Snapshot, now: Millis) {
+        if let Some(wait) = queue.wait() {
+            // The wait says nothing about the pace.
+            self.pace = None;
+            new.estimated_completion_time = match wait {
+                Wait::Closed { until, .. } => Some(self.end_from(*until, run, new, queue)),
+                _ => None,
+            };
+            return;
+        }
         let is_current = |origin: &PaceOrigin| {
             origin.spec_generation == run.generation && origin.queue_generation == queue.tree.generation
         };
@@ -150,10 +163,17 @@ impl Timers {
         }
         let Some(origin) = &self.pace else { return };
         if ended(new) > origin.ended.max(ended(old)) {
-            let millis_each = (now - origin.at) as f64 / (ended(new) - origin.ended) as f64;
-            let remaining = (millis_each * run.work.unfinished(new).len() as f64).min(LONGEST_ESTIMATE);
-            // Status has whole seconds, so round up.
-            new.estimated_completion_time = Some(clock::api_time(now + remaining as Millis + SECOND));
+            self.millis_each = (now - origin.at) as f64 / (ended(new) - origin.ended) as f64;
+            new.estimated_completion_time = Some(self.end_from(now, run, new, queue));
         }
+    }
+
+    fn end_from(&self, start: Millis, run: &ValidRun, status: &Status, queue: &Snapshot) -> Time {
+        let unfinished = run.work.unfinished(status).len();
+        let by_rate = run.policy.rate.map_or(0, |rate| rate.time_for(queue.unstarted()));
+        let work = (self.millis_each * unfinished as f64).max(by_rate as f64).min(LONGEST_ESTIMATE) as Millis;
+        let end = queue.control.allowance.as_ref().map_or(start + work, |allowance| allowance.end_of_work(start, work));
+        // Status has whole seconds, so round up.
+        clock::api_time(end + SECOND)
     }
 }

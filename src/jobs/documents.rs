@@ -103,9 +103,10 @@ fn convert_object(kind: Kind, mut original: Value) -> Result<(Value, Vec<Remark>
         .map_err(|error| Remark::new("metadata", error.to_string()))?;
     let ObjectMeta { name, generate_name, namespace, labels, annotations, .. } = given;
     let metadata = ObjectMeta { name, generate_name, namespace, labels, annotations, ..ObjectMeta::default() };
-    let mut conversion = match kind {
-        Kind::Run => convert_job(&metadata, &original["spec"], Audience::Person)?,
-        Kind::Schedule => convert_cron_job(&original["spec"])?,
+    let mut conversion = if kind == Kind::Run {
+        convert_job(&metadata, &original["spec"], Audience::Person)?
+    } else {
+        convert_cron_job(&original["spec"])?
     };
     let has_annotation =
         |key: &str| metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(key));
@@ -133,11 +134,10 @@ fn remove_added_keys(metadata: &mut Value) {
 /// What `batchrun plan` would refuse.
 fn check_result(kind: Kind, object: &Value, now: Millis) -> Result<(), Vec<String>> {
     let object = with_a_name(object.clone());
-    let checked = match kind {
-        Kind::Run => ValidRun::new(&check::admit::<BatchRun>(kind, object)?).map(drop),
-        Kind::Schedule => {
-            ValidSchedule::new(&check::admit::<BatchSchedule>(kind, object)?, &Surroundings::default(), now).map(drop)
-        }
+    let checked = if kind == Kind::Run {
+        ValidRun::new(&check::admit::<BatchRun>(kind, object)?).map(drop)
+    } else {
+        ValidSchedule::new(&check::admit::<BatchSchedule>(kind, object)?, &Surroundings::default(), now).map(drop)
     };
     checked.map_err(|error| vec![error.to_string()])
 }

@@ -1,5 +1,6 @@
 //! A run on one machine: the same driver and queue, with processes for pods and memory for the API server.
 
+mod limits;
 mod shard;
 mod store;
 mod workers;
@@ -17,6 +18,8 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use tokio_util::sync::CancellationToken;
 
+use self::limits::LocalLimits;
+use crate::api::BatchLimit;
 use crate::api::{BatchRun, ConditionType, Phase, Stage, Status};
 use crate::clock::{Clock, Millis, SECOND};
 use crate::driver::{Driver, Pass, Publisher, StatusUpdate};
@@ -49,6 +52,8 @@ pub struct LocalSetup {
     pub zookeeper: Option<String>,
     /// The folder that keeps attempts, results and output.
     pub store: Option<PathBuf>,
+    /// Those in the run's files.
+    pub limits: Vec<BatchLimit>,
     pub progress: ProgressDisplay,
     pub worker_output: OutputSink,
 }
@@ -88,6 +93,7 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
     let mut resource = BatchRun { metadata, ..run.clone() };
     // A process here has no memory limit to raise.
     resource.spec.retry.on_out_of_memory = None;
+    let limits = LocalLimits::new(&setup.limits, &mut resource.spec, &setup.progress)?;
     let valid = ValidRun::new(&resource)?;
     let placement = Placement::new(&resource, "");
     if valid.work.open_queue.is_some() {
@@ -141,8 +147,15 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
         &progress,
         setup.worker_output,
     )?;
-    let mut local =
-        LocalRun { valid, placement, operator, session, workers, publisher: LocalPublisher { status, progress } };
+    let mut local = LocalRun {
+        valid,
+        placement,
+        limits,
+        operator,
+        session,
+        workers,
+        publisher: LocalPublisher { status, progress },
+    };
     let outcome = local.drive(&interrupt).await;
     let valid = local.valid.clone();
     let status = run.status.insert(local.finish().await);
@@ -157,6 +170,7 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
 
 struct LocalRun {
     valid: ValidRun,
+    limits: Option<LocalLimits>,
     placement: Placement,
     operator: AdminCredentials,
     session: Session,
@@ -197,6 +211,11 @@ impl LocalRun {
             if pass.is_published {
                 check_can_go_on(status, is_interrupted, clock.now())?;
             }
+            let mut wake = pass.wake.unwrap_or(clock.now() + SECOND);
+            if let Some(limits) = &mut self.limits {
+                let root = self.session.all_pools(&self.operator.pool_access(""));
+                wake = wake.min(limits.share_out(&root, &self.valid, status, clock).await);
+            }
             if let Some(scale) = &pass.scale {
                 self.workers.apply(&self.valid, scale)?;
             }
@@ -204,7 +223,7 @@ impl LocalRun {
                 board = pass.tree.map(|tree| (tree.clone(), pool.changes(&Query::Data(tree.board()))));
             }
             tokio::select! {
-                () = clock.sleep_until(pass.wake.unwrap_or(clock.now() + SECOND)) => {}
+                () = clock.sleep_until(wake) => {}
                 Some(()) = async { board.as_mut()?.1.next().await } => {}
                 () = self.workers.changed() => {}
                 () = interrupt.cancelled(), if !is_interrupted => {}
@@ -220,6 +239,7 @@ impl LocalRun {
         let pool = self.pool();
         if let Ok(trees) = snapshot::trees(&pool).await {
             admin::remove_pool(&pool, &trees).await.ok();
+            LocalLimits::remove_ledger(&self.session.all_pools(&self.operator.pool_access(""))).await;
             self.session.remove_root().await.ok();
         }
         self.workers.apply(&self.valid, &Scale::default()).ok();
@@ -230,11 +250,14 @@ impl LocalRun {
     }
 }
 
-/// Fails once an interrupt has taken effect, or once nothing runs and the run stays blocked.
+/// Fails once an interrupt has taken effect, once it has paused, or once nothing runs and it stays blocked.
 fn check_can_go_on(status: &Status, is_interrupted: bool, now: Millis) -> anyhow::Result<()> {
     let blocked = status.holds(ConditionType::Blocked);
     if is_interrupted && (status.phase == Phase::Suspended || blocked.is_some()) {
         bail!("interrupted");
+    }
+    if let Some(paused) = status.holds(ConditionType::Suspended) {
+        bail!("paused: {}", paused.message);
     }
     if let Some(blocked) = blocked
         && status.shards.running == 0

@@ -18,10 +18,12 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::{self, GuardedJob, JobReconciler};
+use super::limits::{self, LimitedRuns};
 use super::reconcile::{Reconciler, Reconcilers};
 use super::runs::RunReconciler;
 use super::schedules::ScheduleReconciler;
 use super::shared::{Scope, Shared};
+use crate::api::BatchLimit;
 use crate::api::names::{RUN_LABEL, SCHEDULE_LABEL, UID_LABEL};
 use crate::cache::{GuardedRun, GuardedSchedule, cache, latest};
 
@@ -58,6 +60,7 @@ pub fn start(
     let (deployments, deployment_changes) =
         cache::<Deployment>(client, within, latest().labels(UID_LABEL), slim_deployment);
     let (pods, pod_changes) = cache::<Pod>(client, within, latest().labels(UID_LABEL), slim_pod);
+    let (limits, limit_changes) = cache::<BatchLimit>(client, within, latest(), |_| {});
     let (job_cache, job_changes) = jobs::cache(client, within);
     let (wake_job, job_wakes) = mpsc::unbounded();
     let (wake_run, run_wakes) = mpsc::unbounded();
@@ -68,6 +71,7 @@ pub fn start(
         namespace,
         runs,
         schedules,
+        limits,
         deployments,
         pods,
         wake_run,
@@ -81,6 +85,10 @@ pub fn start(
         watcher::Event::Apply(run) if run.meta().deletion_timestamp.is_some() => sweeper.sweep.notify_one(),
         _ => {}
     });
+    let limited_runs = Arc::new(LimitedRuns::default());
+    let noting = limited_runs.clone();
+    let run_changes = run_changes.inspect_ok(move |event| noting.note(event));
+
     // A change of a run, a Deployment or a pod wakes the run and the schedule that it belongs to.
     let run_changes = run_changes.touched_objects().inspect_ok(wake_schedule_of(&wake_schedule));
     // Likewise the Job of the same name, which either owns the run or waits for the name to be free.
@@ -115,7 +123,8 @@ pub fn start(
         jobs: Reconcilers::default(),
         job_cache,
     });
-    let ended = futures::future::try_join3(
+    let ended = futures::future::try_join4(
+        tokio::spawn(limits::keep_sharing(all.clone(), limited_runs, limit_changes, shutdown.clone())),
         tokio::spawn(drive(job_controller, all.clone(), |all| &all.jobs, shutdown.clone())),
         tokio::spawn(drive(run_controller, all.clone(), |all| &all.runs, shutdown.clone())),
         tokio::spawn(drive(schedule_controller, all.clone(), |all| &all.schedules, shutdown)),

@@ -3,6 +3,7 @@
 mod controllers;
 mod intake;
 mod jobs;
+mod limits;
 mod reconcile;
 mod report;
 mod runs;
@@ -166,7 +167,7 @@ async fn lead(
     let start = |namespace: &Option<String>| controllers::start(shared.clone(), namespace.clone(), shutdown.clone());
     let (controllers, work): (Vec<_>, Vec<_>) = namespaces.iter().map(start).unzip();
     for Controllers { scope, .. } in controllers.iter().map(Arc::as_ref) {
-        shared.metrics.watch_caches(scope.runs.clone(), scope.schedules.clone());
+        shared.metrics.watch_caches(scope);
     }
     tokio::select! {
         _ = futures::future::join_all(work) => {}

@@ -17,6 +17,7 @@ use super::service::link::Link;
 use super::service::metrics::Metrics;
 use super::service::store::Store as RecordStore;
 use super::service::weights::Weights;
+use crate::api::BatchLimit;
 use crate::api::Kind;
 use crate::cache::{GuardedRun, GuardedSchedule};
 use crate::clock::{Clock, Millis};
@@ -90,6 +91,10 @@ impl Shared {
         Ok(self.link.session()?.pool(&self.zookeeper.pool_access(name)))
     }
 
+    pub fn all_pools(&self) -> Result<Pool, String> {
+        Ok(self.link.session()?.all_pools(&self.zookeeper.pool_access("")))
+    }
+
     pub fn budget(&self, pool: &str) -> Budget {
         Budget::new(&self.zookeeper.ensemble.root, pool, self.zookeeper_heap)
     }
@@ -102,6 +107,7 @@ pub struct Scope {
     pub started: Millis,
     pub runs: Store<GuardedRun>,
     pub schedules: Store<GuardedSchedule>,
+    pub limits: Store<BatchLimit>,
     pub deployments: Store<Deployment>,
     pub pods: Store<Pod>,
     /// Asks for a pass when a run's queue has changed.

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Results;
+use super::allowance::{Allowance, Usage};
+use super::credit::Credit;
 use super::layout::PendingRetry;
 use crate::api::{Failure, MAX_FAILED_OR_RETRYING, OnEviction, RequestRecord, Stage, is_default};
 use crate::clock::Millis;
@@ -77,9 +79,25 @@ pub struct Control {
     /// An attempt is stopped if one of these names its shard, and was not yet here when the attempt started.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restarts: Vec<Restart>,
+    /// Set if the run names limits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowance: Option<Allowance>,
+    /// From `workers.rate`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_rate: Option<Credit>,
 }
 
 impl Control {
+    /// Whether starts are counted, for a limit or a rate.
+    pub fn is_metered(&self) -> bool {
+        self.allowance.is_some() || self.own_rate.is_some()
+    }
+
+    /// Each start is paid from all of these.
+    pub fn credits(&self) -> impl Iterator<Item = &Credit> {
+        self.allowance.iter().flat_map(|allowance| allowance.credits.values()).chain(&self.own_rate)
+    }
+
     /// Whether an attempt of `shard` that started under `earlier` is to be stopped and queued again.
     pub fn restarts_since(&self, earlier: &Self, shard: ShardId) -> bool {
         self.restarts.iter().any(|restart| restart.shards.contains(shard) && !earlier.restarts.contains(restart))
@@ -150,6 +168,23 @@ pub struct Settings {
     /// How many times a shard's memory can be raised.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory_steps: u8,
+    /// From `pauseAfter`: no shard starts from this ID on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause_at: Option<ShardId>,
+}
+
+impl Settings {
+    pub fn is_held_back(&self, shard: ShardId) -> bool {
+        self.pause_at.is_some_and(|bound| shard >= bound)
+    }
+
+    /// Those of `shards` that `pauseAfter` lets start.
+    pub fn released(&self, shards: IdSet) -> IdSet {
+        match self.pause_at {
+            Some(bound) => shards.intersection(&IdSet::from(0..bound)),
+            None => shards,
+        }
+    }
 }
 
 /// A worker with more memory than the others, which runs one shard and no other.
@@ -215,6 +250,8 @@ pub struct FailureCounters {
     /// A shard has exited with a code that ends the run.
     #[serde(skip_serializing_if = "is_default")]
     pub aborted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
 }
 
 impl FailureCounters {
@@ -344,6 +381,9 @@ pub struct Attempt {
     /// It came from a pending retry, so [`FailureCounters::retrying`] counts it.
     #[serde(skip_serializing_if = "is_default")]
     pub retried: bool,
+    /// [`Usage::running`] counts it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counted: bool,
     /// It may have killed a worker, so no other attempt runs beside it.
     #[serde(skip_serializing_if = "is_default")]
     pub alone: bool,

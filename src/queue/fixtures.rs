@@ -41,6 +41,7 @@ pub fn settings() -> Settings {
         abort_exit_codes: vec![42],
         max_failed_attempts: None,
         memory_steps: 0,
+        pause_at: None,
     }
 }
 

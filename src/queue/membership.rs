@@ -85,6 +85,7 @@ impl Membership {
         let block_due = (!claim.block.is_empty()).then(|| pace.block_due(self.peers.size));
         let rest_ends = (health.rests_until > now).then_some(health.rests_until);
         let retry_due = if claim.free_slots() > 0 { self.peers.next_retry_due(now) } else { None };
-        [results_due, block_due, rest_ends, retry_due].into_iter().flatten().min()
+        let credit_due = self.own.counters.usage.next_credit(&self.control, now);
+        [results_due, block_due, rest_ends, retry_due, credit_due].into_iter().flatten().min()
     }
 }

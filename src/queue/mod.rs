@@ -8,8 +8,10 @@
 //! operator's side. `items`, `put`, `budget` and `curator` serve open queues. Only `zookeeper` speaks ZooKeeper.
 
 pub mod admin;
+pub mod allowance;
 pub mod budget;
 pub mod connection;
+pub mod credit;
 pub mod curator;
 pub mod data;
 #[cfg(test)]

@@ -147,6 +147,9 @@ impl<'a> Transaction<'a> {
         if attempt.retried {
             self.counters.remove_retry(&attempt.avoid);
         }
+        if std::mem::take(&mut attempt.counted) {
+            self.counters.usage.running = self.counters.usage.running.saturating_sub(1);
+        }
         if !matches!(outcome, Outcome::Completed(_) | Outcome::Listed(_)) {
             self.counters.last_token = self.counters.last_token.max(attempt.token);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::allowance::Wait;
 use super::data::{Batch, Board, Claim, Control, FailureCounters};
 use super::items::ItemState;
 use super::layout::{PendingRetry, Tree, WorkerId};
@@ -39,6 +40,28 @@ impl Snapshot {
 
     pub fn unfinished(&self) -> u64 {
         self.unstarted() + self.running() + self.pending_retries.len() as u64
+    }
+
+    /// The limit that it waits for.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.control.allowance.as_ref()?.outlook.as_ref()?.wait.as_ref()
+    }
+
+    /// Unfinished shards that `pauseAfter` keeps from starting.
+    pub fn held_back(&self) -> u64 {
+        let settings = &self.control.settings;
+        let retries = self.pending_retries.iter().filter(|retry| settings.is_held_back(retry.shard));
+        self.unstarted() - self.released_unstarted() + retries.count() as u64
+    }
+
+    /// Shards that have had no attempt, and that `pauseAfter` lets start.
+    pub fn released_unstarted(&self) -> u64 {
+        let settings = &self.control.settings;
+        if settings.pause_at.is_none() {
+            return self.unstarted();
+        }
+        let unstarted = self.claims.iter().map(|(_, claim)| &claim.block).chain([&self.board.pending]);
+        unstarted.map(|shards| settings.released(shards.clone()).len()).sum()
     }
 
     /// Shards that have had no attempt.

@@ -106,7 +106,14 @@ impl<'a> Step<'a> {
         self.makes_room = peers.must_make_room(&chooser);
         if !self.makes_room {
             self.picked_retries = peers.pick(&chooser, rng);
+            self.picked_retries.truncate(self.room() as usize);
         }
+    }
+
+    /// How many attempts this worker has slots for, and the run's limits allow.
+    fn room(&self) -> u64 {
+        let allowed = self.transaction.counters.usage.room(&self.membership.control, self.now);
+        allowed.min(self.transaction.claim.free_slots() as u64)
     }
 
     fn may_start_retries(&self) -> bool {
@@ -142,7 +149,7 @@ impl<'a> Step<'a> {
         let claim = &self.transaction.claim;
         let workers = self.membership.peers.size;
         let may_start = self.may_start_new_shards();
-        let room = if may_start { (claim.free_slots() - self.picked_retries.len()) as u64 } else { 0 };
+        let room = if may_start { self.room() - self.picked_retries.len() as u64 } else { 0 };
 
         let is_board_exhausted = own.board_exhausted_at == Some(own.counters.version);
         let needs_shards = room > claim.block.len() && !is_board_exhausted;
@@ -172,7 +179,7 @@ impl<'a> Step<'a> {
         }
         // A retry may just have been charged for a killed pod, which can use up the failure budget.
         let may_start_new_shards = may_start_new_shards && self.budget_admits_new_shards();
-        let room = if may_start_new_shards { self.transaction.claim.free_slots() as u64 } else { 0 };
+        let room = if may_start_new_shards { self.room() } else { 0 };
         if let Some(board) = &board {
             self.visit_board(board, room);
         }
@@ -206,7 +213,7 @@ impl<'a> Step<'a> {
     fn reserve_block(&mut self, board: &mut Board, room: u64) {
         let for_later = self.own.pace.block_size(board.pending.len(), self.membership.peers.size, self.now);
         let share = BoardShare::of(self.membership, &self.own.health, self.now);
-        let block = share.lowest(&board.pending, room + for_later);
+        let block = self.membership.control.settings.released(share.lowest(&board.pending, room + for_later));
         board.pending.remove(&block);
 
         let is_exhausted = board.pending.is_empty() || block.len() < room;
@@ -216,7 +223,7 @@ impl<'a> Step<'a> {
     }
 
     fn start_from_block(&mut self, room: u64) {
-        let shards = self.transaction.claim.block.lowest(room);
+        let shards = self.membership.control.settings.released(self.transaction.claim.block.lowest(room));
         self.transaction.claim.block.remove(&shards);
         for shard in shards.iter() {
             self.start(Attempt { shard, number: 1, ..Attempt::default() });
@@ -228,7 +235,8 @@ impl<'a> Step<'a> {
         let by_time = self.membership.tree.generation << TOKEN_TIME_BITS | self.now as u64;
         // This worker's clock may be behind that of the worker which ran the shard before.
         let token = by_time.max(self.transaction.counters.last_token.saturating_add(1));
-        self.transaction.claim.running.push(Attempt { token, started: self.now, ..attempt });
+        let counted = self.transaction.counters.usage.note_start(&self.membership.control, self.now);
+        self.transaction.claim.running.push(Attempt { token, counted, started: self.now, ..attempt });
     }
 
     /// Adds the writes of the failure counters and the claim, and the checks of all that the step relied on.

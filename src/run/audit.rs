@@ -64,6 +64,10 @@ fn check_places(run: &ValidRun, status: &Status, queue: &Snapshot) -> Result<(),
     if (queue.counters.failed, queue.counters.retrying) != (failed, retrying) {
         return Err("the queue miscounts its failures".into());
     }
+    let counted = queue.claims.iter().flat_map(|(_, claim)| &claim.running).filter(|attempt| attempt.counted);
+    if queue.counters.usage.running != counted.count() as u64 {
+        return Err("the queue miscounts its running attempts".into());
+    }
     Ok(())
 }
 

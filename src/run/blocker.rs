@@ -11,6 +11,8 @@ pub enum BlockReason {
     TooManyRequests,
     Held,
     NoWorkers,
+    LimitMissing,
+    InvalidLimit,
     // ZooKeeper and open queues.
     #[strum(to_string = "ZooKeeperUnreachable")]
     OperatorCutOff,
@@ -64,12 +66,14 @@ impl BlockReason {
             | VolumeSourceMissing
             | ContainerCannotStart
             | CommandNotFound
+            | InvalidLimit
             | InvalidCalendar
             | CalendarExpired
             | NeverFires
             | DependencyCycle => true,
             Held
             | NoWorkers
+            | LimitMissing
             | OperatorCutOff
             | WorkerCannotJoin
             | ProducerSecretMissing

@@ -6,6 +6,7 @@ use super::Blocker;
 use super::observed::Entrances;
 use crate::api::{ConditionType, Phase, RunFailure, RunState, Stage, Status, conditions};
 use crate::clock::{self, Millis};
+use crate::queue::allowance::Wait;
 use crate::text::{count, one_line};
 
 const INVALID_NODES_NAMED: usize = 8;
@@ -21,6 +22,9 @@ pub(super) struct Activity {
     /// An attempt is running, of a shard or of a hook.
     pub is_busy: bool,
     pub is_rebuilding: bool,
+    /// It has come as far as `pauseAfter` lets it.
+    pub is_paused: bool,
+    pub wait: Option<Wait>,
     /// It is an open queue that takes items, which is its healthy state.
     pub is_serving: bool,
 }
@@ -139,10 +143,15 @@ fn explain_state(status: &Status, activity: &Activity) -> Explanation {
         }
         RunState::NotStarted | RunState::Running(_) | RunState::Failing(_) => {}
     }
-    if status.phase == Phase::Suspended {
+    if status.phase == Phase::Suspended && activity.is_paused {
+        let so_far = format!("{} completed and {} failed", count(shards.completed, "shard"), shards.failed);
+        Explanation::new("PausedAfter", format!("{so_far}; to go on, raise or remove spec.pauseAfter"))
+    } else if status.phase == Phase::Suspended {
         Explanation::new("Suspended", "set spec.suspend to false to go on")
     } else if activity.is_rebuilding {
         Explanation::new("RebuildingQueue", "waiting until the lost queue's tasks must have ended")
+    } else if let Some(wait) = activity.wait.as_ref().and_then(explain_wait) {
+        Explanation::new("WaitingForLimit", wait)
     } else if activity.is_serving {
         Explanation::new("Open", "taking items")
     } else if let Some(retries) = explain_retries(status).filter(|_| !activity.is_busy) {
@@ -151,6 +160,18 @@ fn explain_state(status: &Status, activity: &Activity) -> Explanation {
         Explanation::new("RunningHook", format!("running {}", field_of(hook)))
     } else {
         Explanation::new("Progressing", "working through the shards")
+    }
+}
+
+/// `None` for a wait that blocks the run, and is explained as that.
+fn explain_wait(wait: &Wait) -> Option<String> {
+    match wait {
+        Wait::Missing(_) | Wait::Invalid(_) => None,
+        Wait::Stopped(limit) => Some(format!("the BatchLimit {limit} has maxRunning 0")),
+        Wait::Closed { limit, until } => {
+            Some(format!("the BatchLimit {limit} is closed until {}", clock::timestamp(*until)))
+        }
+        Wait::Taken(limit) => Some(format!("other runs are using all of the BatchLimit {limit}")),
     }
 }
 

@@ -4,6 +4,8 @@ use super::scaling::Scale;
 use super::{IntakeState, RunInput, ValidRun, requests, stages};
 use crate::api::{Stage, Status};
 use crate::clock::Millis;
+use crate::queue::allowance::Allowance;
+use crate::queue::credit::Credit;
 use crate::queue::data::{Control, FORMAT, Mode, Plan, Settings};
 use crate::queue::items::ExpectedItems;
 use crate::queue::snapshot::Snapshot;
@@ -52,7 +54,20 @@ pub fn desired(input: RunInput, status: &Status, scale: &Scale, now: Millis) -> 
         killed_pods: observed.fleet.killed.clone(),
         pod_deadlines: observed.fleet.deadlines.clone(),
         restarts: if status.queue.stage == Stage::Shards { observed.restarts.clone() } else { Vec::new() },
+        allowance: run.policy.terms.clone().map(Allowance::nothing),
+        own_rate: first_credit(run, status, now),
     }
+}
+
+/// A run's first shard need not wait for its rate. In a later queue it does, since another may have just started.
+fn first_credit(run: &ValidRun, status: &Status, now: Millis) -> Option<Credit> {
+    let rate = run.policy.rate.filter(|_| status.queue.stage == Stage::Shards)?;
+    let has_begun = status.queue.rebuilt
+        || status.failed_attempts > 0
+        || !status.completed_shards.is_empty()
+        || !status.reruns.is_empty();
+    let since = if has_begun { now } else { now - rate.time_for(rate.parts()) - 1 };
+    Some(Credit::open("", now).at_rate(rate, since))
 }
 
 /// What fails a run early is about its shards. A hook has its own attempts, or `onFailure` could not run.
@@ -60,18 +75,27 @@ fn settings(run: &ValidRun, stage: Stage) -> Settings {
     let settings = run.policy.settings.clone();
     match stage {
         Stage::Shards => settings,
-        _ => Settings { max_failed_attempts: None, abort_exit_codes: Vec::new(), ..settings },
+        _ => Settings { max_failed_attempts: None, abort_exit_codes: Vec::new(), pause_at: None, ..settings },
     }
 }
 
 /// What is to follow `current`. After a bad edit the workers go on with what they were last told to run.
 pub fn next(input: RunInput, status: &Status, scale: &Scale, current: &Control, now: Millis) -> Control {
-    let desired = desired(input, status, scale, now);
-    if input.observed.bad_edit.is_none() {
-        return desired;
+    let mut next = desired(input, status, scale, now);
+    if input.observed.bad_edit.is_some() {
+        let Control { revision, hook, settings, allowance, own_rate, .. } = current.clone();
+        return Control { revision, hook, settings, allowance, own_rate, ..next };
     }
-    let Control { revision, hook, settings, .. } = current.clone();
-    Control { revision, hook, settings, ..desired }
+    // What has been granted or earned so far stays.
+    if let (Some(wanted), Some(granted)) = (&mut next.allowance, &current.allowance)
+        && wanted.terms.limits == granted.terms.limits
+    {
+        *wanted = Allowance { terms: wanted.terms.clone(), ..granted.clone() };
+    }
+    if let (Some(wanted), Some(earning)) = (&mut next.own_rate, &current.own_rate) {
+        *wanted = earning.at_rate(wanted.rate, now);
+    }
+    next
 }
 
 /// The stage has run out of time, the run has failed early, or the hook is no longer in the spec.

@@ -42,13 +42,7 @@ impl Placement {
 
     fn with(resource: &BatchRun, location: &str, loan_fits: impl FnOnce(&Loan) -> bool) -> Self {
         let link = ScheduleLink::of(resource);
-        let pool = match &link.loan {
-            // With the namespace, so that a forged annotation reaches no other namespace's pool.
-            Some(loan) => {
-                format!("{}.{}", resource.namespace().unwrap_or("default".into()), text::digest(&loan.schedule, 8))
-            }
-            None => resource.uid().unwrap_or_default(),
-        };
+        let pool = pool_of(resource, &link);
         let lender = link.lender().filter(|_| link.loan.as_ref().is_some_and(loan_fits));
         let loan = link.loan.filter(|_| lender.is_some());
         let host = lender.unwrap_or_else(|| resource.object_ref(&()));
@@ -74,8 +68,23 @@ impl Placement {
 
     /// Whether a worker of `revision` has another version's agent, which has to make way.
     pub fn is_outdated_agent(&self, revision: &str) -> bool {
-        revision != self.revision && !revision.ends_with(&format!("-{AGENT_LEVEL}"))
+        revision != self.revision && !is_of_this_agent_level(revision)
     }
+}
+
+/// The folder in ZooKeeper that holds the run's queues.
+pub fn pool_of(resource: &BatchRun, link: &ScheduleLink) -> String {
+    match &link.loan {
+        // With the namespace, so that a forged annotation reaches no other namespace's pool.
+        Some(loan) => {
+            format!("{}.{}", resource.namespace().unwrap_or("default".into()), text::digest(&loan.schedule, 8))
+        }
+        None => resource.uid().unwrap_or_default(),
+    }
+}
+
+pub fn is_of_this_agent_level(revision: &str) -> bool {
+    revision.ends_with(&format!("-{AGENT_LEVEL}"))
 }
 
 fn selector(host_uid: &str) -> String {

@@ -1,6 +1,7 @@
 //! The order of a run: `before`, `discover`, the shards, then `after` or `onFailure`. Each stage is a queue of its own.
 
 use super::{RunInput, ValidRun, requests};
+use crate::api::RunState;
 use crate::api::{HookOutcome, RunFailure, Stage, Status};
 use crate::clock::{self, Millis, SECOND};
 use crate::queue::data::FailureCounters;
@@ -84,11 +85,20 @@ pub fn keep_time(input: RunInput, status: &mut Status, now: Millis) {
     if status.is_finished() || status.start_time.is_none() {
         return;
     }
-    if input.is_suspended() {
+    if input.is_suspended() || is_paused(input.run, status) {
         status.queue.since = None;
     } else {
         status.queue.since.get_or_insert(clock::micro_time(now));
     }
+}
+
+/// Whether the shards that `pauseAfter` lets start have all ended, and others are left.
+pub fn is_paused(run: &ValidRun, status: &Status) -> bool {
+    let settings = &run.policy.settings;
+    if settings.pause_at.is_none() || status.state() != RunState::Running(Stage::Shards) {
+        return false;
+    }
+    run.work.unfinished(status).iter().next().is_some_and(|lowest| settings.is_held_back(lowest))
 }
 
 fn is_past_deadline(run: &ValidRun, status: &Status, now: Millis) -> bool {

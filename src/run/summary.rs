@@ -2,9 +2,11 @@
 
 use super::conditions::{Activity, RunConditions};
 use super::observed::Fleet;
+use super::stages;
 use super::{BlockReason, Blocker, IntakeState, RunInput, requests, timeline};
 use crate::api::{Failure, Phase, Retrying, RunState, RunningShard, Stage, Status};
 use crate::clock::{self, Millis};
+use crate::queue::allowance::Wait;
 use crate::queue::data::{Mode, WorkerFault};
 use crate::queue::put;
 use crate::queue::snapshot::Snapshot;
@@ -21,6 +23,19 @@ fn blocker_in_queue(input: RunInput, status: &Status, queue: &Snapshot) -> Optio
     if queue.item_state.as_ref().is_some_and(|items| put::is_clogged(items, &status.failed_shards)) {
         let message = "failed items fill the room for items over 1 KiB; rerun or skip them";
         return Some(Blocker::new(BlockReason::QueueFull, message));
+    }
+    match queue.wait() {
+        Some(Wait::Missing(limit)) => {
+            let message =
+                format!("there is no BatchLimit {limit} in this namespace; create it, or remove it from spec.limits");
+            return Some(Blocker::new(BlockReason::LimitMissing, message));
+        }
+        Some(Wait::Invalid(limit)) => {
+            let message =
+                format!("the BatchLimit {limit} is invalid; see why with: kubectl describe batchlimit {limit}");
+            return Some(Blocker::new(BlockReason::InvalidLimit, message));
+        }
+        _ => {}
     }
     for (id, claim) in queue.live_claims().filter(|(_, claim)| claim.revision == queue.control.revision) {
         let Some(trouble) = &claim.trouble else { continue };
@@ -86,6 +101,8 @@ pub fn summarise(input: RunInput, status: &mut Status, queue: Option<&Snapshot>,
     let has_entrances = observed.producers.entrances.is_some() && input.intake_state(status) == IntakeState::Open;
     let activity = Activity {
         is_busy,
+        is_paused: !input.is_suspended() && stages::is_paused(run, status),
+        wait: queue.and_then(Snapshot::wait).cloned(),
         is_rebuilding: status.queue.rebuilt && queue.is_none_or(|queue| queue.control.mode == Mode::Unopened),
         is_serving: has_entrances && is_taking_items && status.phase == Phase::Running,
     };
@@ -132,7 +149,7 @@ fn phase(input: RunInput, status: &Status, is_busy: bool, is_taking_items: bool)
         RunState::Succeeded => Phase::Succeeded,
         RunState::Failed(_) => Phase::Failed,
         _ if is_busy => Phase::Running,
-        _ if input.is_suspended() => Phase::Suspended,
+        _ if input.is_suspended() || stages::is_paused(input.run, status) => Phase::Suspended,
         _ if has_had_attempts || is_taking_items || was_running => Phase::Running,
         _ => Phase::Pending,
     }
@@ -140,7 +157,8 @@ fn phase(input: RunInput, status: &Status, is_busy: bool, is_taking_items: bool)
 
 /// An estimate that has come and gone says nothing about the end any more.
 fn is_estimate_valid(input: RunInput, status: &Status, now: Millis) -> bool {
-    let is_working = status.state() == RunState::Running(Stage::Shards) && !input.is_suspended();
+    let is_working =
+        status.state() == RunState::Running(Stage::Shards) && !input.is_suspended() && status.phase != Phase::Suspended;
     let is_ahead =
         status.estimated_completion_time.as_ref().is_some_and(|end| end.0.as_millisecond() + ESTIMATE_SLACK > now);
     is_working && is_ahead && !input.run.work.may_get_more_items(status)

@@ -24,6 +24,7 @@ impl Site {
         let short_name = match kind {
             Kind::Run => "br",
             Kind::Schedule => "bs",
+            Kind::Limit => "bl",
         };
         format!("{}{short_name}/{namespace}/{name}", self.base)
     }

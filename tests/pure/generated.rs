@@ -9,6 +9,8 @@ fn generated_files_have_not_drifted() {
         ("crds/batchschedules.yaml", "batchschedules"),
         ("charts/batchrun/files/batchruns.yaml", "batchruns"),
         ("charts/batchrun/files/batchschedules.yaml", "batchschedules"),
+        ("crds/batchlimits.yaml", "batchlimits"),
+        ("charts/batchrun/files/batchlimits.yaml", "batchlimits"),
         ("docs/reference.md", "--markdown"),
     ] {
         assert!(

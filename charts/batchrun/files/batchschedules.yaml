@@ -493,6 +493,18 @@ spec:
                           rule: >-
                             self.matches('[1-9]') &&
                             self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,9}ms)?)$')
+                      limits:
+                        description: >-
+                          Up to 8 BatchLimits in this namespace. An attempt starts only when each has
+                          room. A missing one holds the run.
+                        items:
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write the name of a BatchLimit
+                            rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        maxItems: 8
+                        type: array
                       maxFailedAttempts:
                         description: |-
                           When more attempts than this have failed, over all shards, tasks are stopped and the run fails. It is a Job's
@@ -523,6 +535,15 @@ spec:
                           rule: self.all(key, key.matches('^[A-Za-z0-9_.-]{1,63}$'))
                         - message: "the params exceed 32 KiB: mount large ones from a ConfigMap"
                           rule: size(self) == 0 || self.map(key, size(self[key])).sum() <= 32768
+                      pauseAfter:
+                        description: >-
+                          Only so many of the lowest shards may start. Then the run is `Suspended` until
+                          this is raised or removed.
+                        format: int64
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: set pauseAfter to 0 or more
+                          rule: self >= 0
                       previousBusinessDate:
                         description: "`YYYY-MM-DD`, handed to every attempt. Immutable."
                         type: string
@@ -531,6 +552,13 @@ spec:
                           The RFC 3339 time of the firing before `scheduledTime` that was not skipped.
                           Immutable.
                         type: string
+                      priority:
+                        description: Under a limit, a higher one goes first and equals share evenly. 0 by default.
+                        format: int32
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: set priority within a billion of 0
+                          rule: self >= -1000000000 && self <= 1000000000
                       reruns:
                         description: Add an entry to run failed shards again. Each `id` is acted on once.
                         items:
@@ -4265,6 +4293,15 @@ spec:
                             - message: "activeDeadlineSeconds would end a pod that runs many shards: write spec.shardTimeout or spec.deadline"
                               rule: "!has(self.activeDeadlineSeconds)"
                         type: object
+                      toleratedFailures:
+                        description: |-
+                          A count, or a share of the shards such as `"0.5%"`. With no more failed shards than this, `hooks.after` runs and
+                          the run succeeds. They can still be rerun.
+                        maxLength: 16
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a count up to 9,999, or a share of the shards like "0.5%"
+                          rule: string(self).matches('^([0-9]{1,4}|([0-9]{1,2}([.][0-9]{1,6})?|100)%)$')
                       ttlSecondsAfterFinished:
                         description: Deletes the run this long after it has ended, unless Argo CD or Flux tracks it.
                         format: int64
@@ -4309,6 +4346,16 @@ spec:
                             - Finish
                             - Signal
                             type: string
+                          rate:
+                            description: >-
+                              Most starts of this run's shards, retries included, such as `5/s`, `30/min` or
+                              `100/h`.
+                            maxLength: 16
+                            type: string
+                            x-kubernetes-validations:
+                            - message: write a whole number and /s, /min or /h, like 5/s, up to 10000/s
+                              rule: >-
+                                self.matches('^(([1-9][0-9]{0,3}|10000)/s|[1-9][0-9]{0,4}/min|[1-9][0-9]{0,6}/h)$')
                           slots:
                             default: 1
                             description: >-

@@ -2,4 +2,5 @@
 {{- if .Values.crds.install }}
 {{ .Files.Get "files/batchruns.yaml" }}
 {{ .Files.Get "files/batchschedules.yaml" }}
+{{ .Files.Get "files/batchlimits.yaml" }}
 {{- end }}

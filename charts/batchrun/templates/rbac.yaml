@@ -32,11 +32,11 @@ subjects: {{ toJson .subjects }}
 
 {{- define "batchrun.runRules" -}}
 - {apiGroups: [batchrun.dev], resources: [batchruns], verbs: [get, list, watch, create, update, patch, delete]}
-- {apiGroups: [batchrun.dev], resources: [batchschedules], verbs: [get, list, watch]}
+- {apiGroups: [batchrun.dev], resources: [batchschedules, batchlimits], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [configmaps, serviceaccounts], verbs: [get]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
-- {apiGroups: [batchrun.dev], resources: [batchruns/status, batchschedules/status], verbs: [update, patch]}
+- {apiGroups: [batchrun.dev], resources: [batchruns/status, batchschedules/status, batchlimits/status], verbs: [update, patch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [replicasets], verbs: [deletecollection]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete, deletecollection]}

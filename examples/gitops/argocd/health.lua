@@ -1,4 +1,4 @@
--- Argo CD's health check for a BatchRun or a BatchSchedule.
+-- Argo CD's health check for a BatchRun, a BatchSchedule or a BatchLimit.
 local status = obj.status or {}
 if status.observedGeneration ~= obj.metadata.generation then
   return {status = "Progressing", message = "waiting for the operator"}

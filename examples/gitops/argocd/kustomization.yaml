@@ -7,3 +7,4 @@ configMapGenerator:
     files:
       - resource.customizations.health.batchrun.dev_BatchRun=health.lua
       - resource.customizations.health.batchrun.dev_BatchSchedule=health.lua
+      - resource.customizations.health.batchrun.dev_BatchLimit=health.lua

@@ -2,6 +2,7 @@
 //!
 //! A path is dotted, with `[]` for a list's items and `{}` for a map's values.
 
+mod limit;
 mod run;
 mod schedule;
 
@@ -41,13 +42,17 @@ impl Rules {
     pub fn of(kind: Kind) -> Self {
         let mut rules = Self { keyed_lists: vec![("status.conditions", "type")], ..Self::default() };
         match kind {
-            Kind::Run => run::standing_alone(&mut rules),
+            Kind::Run => {
+                run::standing_alone(&mut rules);
+                run::also_in_a_template(&mut rules);
+            }
             Kind::Schedule => {
                 schedule::all(&mut rules);
                 rules.prefix = "spec.runTemplate.";
+                run::also_in_a_template(&mut rules);
             }
+            Kind::Limit => limit::all(&mut rules),
         }
-        run::also_in_a_template(&mut rules);
         rules
     }
 
@@ -89,6 +94,12 @@ impl Rules {
             &format!("self != '' && {}", matches(DURATION)),
             "write a duration in h, m and s, like 90s, 15m or 1h30m",
         );
+    }
+
+    fn rate(&mut self, path: &str) {
+        self.limit(&[(path, 16)]);
+        let rate = matches("([1-9][0-9]{0,3}|10000)/s|[1-9][0-9]{0,4}/min|[1-9][0-9]{0,6}/h");
+        self.form(path, &rate, "write a whole number and /s, /min or /h, like 5/s, up to 10000/s");
     }
 
     fn positive_duration(&mut self, path: &str) {

@@ -199,6 +199,16 @@ fn running(rules: &mut Rules) {
         rules.add(path, "self >= 0 && self <= 2147483647", "set it between 0 and 2,147,483,647");
     }
     rules.add("spec.maxFailedShards", "self >= 0 && self <= 9999", "set maxFailedShards between 0 and 9,999");
+    rules.limit(&[("spec.limits", 8), ("spec.limits[]", 63), ("spec.toleratedFailures", 16)]);
+    rules.form("spec.limits[]", &matches("[a-z0-9]([-a-z0-9.]*[a-z0-9])?"), "write the name of a BatchLimit");
+    rules.add("spec.priority", "self >= -1000000000 && self <= 1000000000", "set priority within a billion of 0");
+    rules.rate("spec.workers.rate");
+    rules.add("spec.pauseAfter", "self >= 0", "set pauseAfter to 0 or more");
+    rules.add(
+        "spec.toleratedFailures",
+        "string(self).matches('^([0-9]{1,4}|([0-9]{1,2}([.][0-9]{1,6})?|100)%)$')",
+        "write a count up to 9,999, or a share of the shards like \"0.5%\"",
+    );
     rules.add("spec.http.port", "self >= 1 && self <= 65535", "set port between 1 and 65535");
     for path in ["spec.http.path", "spec.http.readinessPath"] {
         rules.form(path, &matches("/[A-Za-z0-9/._~%?&=:@,;+-]*"), "write a URL path that starts with /, like /shard");

@@ -74,6 +74,7 @@ pub async fn run(options: RunOptions, cluster: &ClusterOptions, output: Option<F
     let outcome = if options.local {
         let sink = collector.clone();
         let setup = LocalSetup {
+            limits: Vec::new(),
             zookeeper: None,
             store: None,
             progress,

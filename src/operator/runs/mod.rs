@@ -193,6 +193,9 @@ impl RunReconciler {
             return;
         }
         let mut watched = vec![Query::Data(tree.board())];
+        if run.policy.terms.is_some() {
+            watched.push(Query::Data(tree.control()));
+        }
         if run.work.open_queue.is_some() {
             let folder = curator::folder(&scope.shared.zookeeper.ensemble.root, &run.namespace, &run.name);
             watched.extend([Query::Data(PRODUCER_NODE.into()), Query::Children(folder)]);

@@ -6,6 +6,7 @@ use crate::queue::data::{Attempt, Board};
 use crate::queue::items::{PRODUCER_NODE, ProducerState};
 use crate::queue::layout::PendingRetry;
 use crate::queue::membership::{AgentStatus, Membership};
+use crate::queue::settle::{Outcome, Report};
 use crate::queue::step::{FetchedRetry, LeaseRenewal, Proposal, Step};
 use crate::queue::znodes::{Answer, Error, Query, Versioned, Znodes, try_commit};
 
@@ -13,6 +14,7 @@ use crate::queue::znodes::{Answer, Error, Query, Versioned, Znodes, try_commit};
 const RENEWALS_PER_TIMEOUT: Millis = 10;
 /// Refusals in a row are counted up to this, by when the wait after one has stopped growing.
 const MAX_REFUSALS: u32 = 12;
+const LATEST_METERED_START: Millis = 500;
 
 /// What a step asked to have read.
 #[derive(Default)]
@@ -91,7 +93,20 @@ impl Member {
         if self.membership().has_items() {
             self.load_items(znodes, now).await?;
         }
-        Ok(std::mem::take(&mut self.awaiting_start))
+        Ok(self.take_timely_starts(now))
+    }
+
+    /// Under a rate or closed hours, an attempt that was held up by a lost reply is queued again. It would otherwise
+    /// start at a time that nobody has allowed.
+    fn take_timely_starts(&mut self, now: Millis) -> Vec<Attempt> {
+        let is_metered = self.membership().control.is_metered();
+        let awaiting = std::mem::take(&mut self.awaiting_start).into_iter();
+        let (late, timely): (Vec<_>, Vec<_>) =
+            awaiting.partition(|attempt| is_metered && now - attempt.started > LATEST_METERED_START);
+        for Attempt { shard, token, .. } in late {
+            self.reports.push(Report { shard, token, at: now, checkpoint: None, outcome: Some(Outcome::Interrupted) });
+        }
+        timely
     }
 
     /// Takes over the state of a step that is known to be applied.

@@ -73,6 +73,7 @@ impl Member {
         // A large worker and the ordinary ones have no work in common, so each sees only its own kind.
         let large = membership.own.claim.large;
         pending_retries.retain(|retry| LargeWorker::for_retry(retry, &membership.control.settings) == large);
+        pending_retries.retain(|retry| !membership.control.settings.is_held_back(retry.shard));
         pending_retries.sort_unstable();
         let needs_claims = !pending_retries.is_empty() || membership.has_fixed_shares();
         let mut others = if needs_claims { read_claims(znodes, &tree, &live).await? } else { Vec::new() };

@@ -42,6 +42,8 @@ fn running(shards: &[ShardId]) -> Membership {
         killed_pods: Default::default(),
         pod_deadlines: Default::default(),
         restarts: Vec::new(),
+        allowance: None,
+        own_rate: None,
     };
     Membership {
         tree: tree(),

@@ -31,6 +31,11 @@ impl Session {
             folder: acls(zk::Permission::READ | zk::Permission::CREATE | zk::Permission::DELETE),
         }
     }
+
+    /// The znode that holds all pools, for the operator alone.
+    pub fn all_pools(&self, access: &PoolAccess) -> Pool {
+        Pool { path: self.root.clone(), ..self.pool(access) }
+    }
 }
 
 /// One pool's folder.

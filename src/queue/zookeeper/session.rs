@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout};
 use zookeeper_client as zk;
 
 use crate::clock;
+use crate::queue::allowance::LEDGER_PREFIX;
 use crate::queue::connection::{AdminCredentials, Ensemble, PoolAccess, acl_id, producer_digest};
 use crate::queue::znodes::Error;
 use crate::queue::{budget, curator};
@@ -115,7 +116,7 @@ impl Session {
     /// The names of the root's children, but for the budget's znode.
     pub async fn pools(&self) -> Result<Vec<String>, Error> {
         let mut names = self.request(self.client.list_children(&self.root)).await?.map_err(convert)?;
-        names.retain(|name| name != budget::NODE);
+        names.retain(|name| name != budget::NODE && !name.starts_with(LEDGER_PREFIX));
         Ok(names)
     }
 

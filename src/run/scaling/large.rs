@@ -27,7 +27,7 @@ fn waiting(queue: &Snapshot) -> impl Iterator<Item = LargeWorker> {
 pub fn wanted(input: RunInput, queue: &Snapshot, has_ordinary_work: bool) -> BTreeSet<LargeWorker> {
     let busy = queue.claims.iter().filter(|(_, claim)| !claim.running.is_empty());
     let mut wanted: BTreeSet<_> = busy.filter_map(|(_, claim)| claim.large).collect();
-    if input.is_suspended() {
+    if input.is_suspended() || super::is_barred(queue) {
         return wanted;
     }
     // One ordinary worker stays, so that a large pod for which no node has room does not stop all other shards.

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::RunInput;
 use super::observed::Pod;
 use crate::api::MAX_SLOTS;
+use crate::queue::allowance::{Allowance, Outlook, Wait};
 use crate::queue::data::LargeWorker;
 use crate::queue::snapshot::Snapshot;
 
@@ -34,7 +35,9 @@ pub struct Scale {
 pub fn wanted(input: RunInput, queue: &Snapshot) -> u32 {
     let policy = &input.run.policy;
     let is_idle_open_queue = queue.item_state.is_some() && queue.unfinished() == 0;
-    if input.is_suspended() || is_idle_open_queue {
+    let work = queue.unfinished() - queue.held_back();
+    let is_paused = work == 0 && queue.unfinished() > 0;
+    if input.is_suspended() || is_idle_open_queue || is_paused {
         return 0;
     }
     // With `slots: auto` only the workers know their size. Until one has joined, it may be the largest.
@@ -50,14 +53,37 @@ pub fn wanted(input: RunInput, queue: &Snapshot) -> u32 {
         queue.unfinished().max(queue.control.expected_workers.into())
     } else {
         let alone = shards_that_run_alone(queue);
-        ((queue.unfinished() - alone).div_ceil(fewest_slots) + alone).max(busy)
+        (work.saturating_sub(alone).div_ceil(fewest_slots) + alone).max(busy)
     };
     if has_retry_that_failed_on_every_pod(queue) {
         // The pods may be at fault, so it gets a new one.
         pods = pods.max(queue.live_claims().count() as u64 + 1);
     }
     // One stays until the stage has ended, for the hook that may follow.
-    pods.clamp(1, MAX_IN_FLIGHT / most_slots).min(policy.max_workers.into()) as u32
+    let pods = pods.clamp(1, MAX_IN_FLIGHT / most_slots).min(policy.max_workers.into());
+    pods.min(allowed_pods(input, queue, fewest_slots)) as u32
+}
+
+/// Pods that the run's limits and its rate let it use.
+fn allowed_pods(input: RunInput, queue: &Snapshot, slots: u64) -> u64 {
+    let control = &queue.control;
+    let outlook = match &control.allowance {
+        None => &Outlook::default(),
+        Some(Allowance { outlook: Some(outlook), .. }) => outlook,
+        // The pods of the stage before stay until this one's share is known.
+        Some(_) => return input.observed.fleet.replicas.into(),
+    };
+    let own_rate = control.own_rate.as_ref().map(|credit| credit.rate.parts());
+    let starts_a_second = own_rate.into_iter().chain(outlook.starts_a_second).min();
+    // How many slots a rate fills depends on how long shards take, so pods are added as slots fill.
+    let running = queue.running();
+    let by_rate = starts_a_second.map(|starts| if starts == 0 { running } else { running + starts.max(running / 2) });
+    by_rate.into_iter().chain(outlook.running).min().map_or(u64::MAX, |allowed| allowed.div_ceil(slots))
+}
+
+/// Whether a limit lets the run start nothing.
+pub fn is_barred(queue: &Snapshot) -> bool {
+    queue.wait().is_some_and(|wait| !matches!(wait, Wait::Taken(_)))
 }
 
 /// Each may have killed a worker, and takes a whole pod.

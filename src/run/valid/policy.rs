@@ -1,20 +1,27 @@
 //! How a run goes about its work: retries, limits and hooks. An edit here reaches the pods that are running.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{EditFaults, MemoryGrowth, Task};
 use crate::api::{BatchRunSpec, ElasticJob, Hooks, MAX_FAILED_OR_RETRYING, MAX_SLOTS};
 use crate::clock::{Millis, parse_duration, parse_time};
+use crate::queue::allowance::Terms;
+use crate::queue::credit::Rate;
 use crate::queue::data::{ElasticJobSettings, Settings};
 use crate::run::spec_error::{SpecError, check_texts, optional, required};
+use crate::shards::{IdSet, ShardId};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
     /// The part that workers are told.
     pub settings: Settings,
     pub max_workers: u32,
+    /// `None` if it names no limit.
+    pub terms: Option<Terms>,
+    pub rate: Option<Rate>,
     pub memory_growth: Option<MemoryGrowth>,
     pub deadline: Option<Millis>,
     pub finish_by: Option<Millis>,
@@ -31,10 +38,13 @@ impl Policy {
         faults.or_default(check_texts("hooks", hook_words, 64));
         let memory_growth = spec.retry.on_out_of_memory.as_ref().map(|growth| MemoryGrowth::new(growth, task));
         let memory_growth = faults.or_default(memory_growth.transpose());
+        let max_workers = spec.workers.max.clamp(0, 1000) as u32;
         Self {
             settings: settings(spec, workload, task, memory_growth, faults),
             memory_growth,
-            max_workers: spec.workers.max.clamp(0, 1000) as u32,
+            max_workers,
+            terms: terms(spec, max_workers),
+            rate: faults.or_default(optional("workers.rate", &spec.workers.rate, str::parse)),
             deadline: faults.or_default(optional("deadline", &spec.deadline, parse_duration)),
             finish_by: faults.or_default(optional("finishBy", &spec.finish_by, parse_time)),
             hooks,
@@ -81,7 +91,22 @@ fn settings(
         max_failed_attempts: spec.max_failed_attempts.map(|most| most.max(0) as u64),
         memory_steps: memory_growth.map_or(0, |growth| growth.steps()),
         max_failed: spec.max_failed_shards.unwrap_or(most_failed).clamp(0, most_failed) as u64,
+        pause_at: first_held_back(spec),
         output_as_message: task.container().termination_message_policy.as_deref() == Some("FallbackToLogsOnError"),
+    }
+}
+
+fn terms(spec: &BatchRunSpec, max_pods: u32) -> Option<Terms> {
+    let limits: BTreeSet<String> = spec.limits.iter().flatten().cloned().collect();
+    let priority = spec.priority.unwrap_or_default();
+    (!limits.is_empty()).then(|| Terms { limits: limits.into_iter().collect(), priority, max_pods })
+}
+
+fn first_held_back(spec: &BatchRunSpec) -> Option<ShardId> {
+    let released = spec.pause_after?.max(0) as u64;
+    match spec.shards.only.as_ref().and_then(|only| only.parse::<IdSet>().ok()) {
+        Some(only) => only.without(&only.lowest(released)).iter().next(),
+        None => Some(released),
     }
 }
 

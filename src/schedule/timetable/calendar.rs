@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::date_list;
 use crate::api::{CalendarSpec, Days};
+use crate::clock;
 
 /// The default has every day, for ever.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +56,8 @@ impl Calendar {
     fn read_key(&mut self, key: &str, text: &str) -> Result<(), String> {
         match key {
             "weekend" => {
-                self.weekend = text.lines().flat_map(date_list::words).map(weekday).collect::<Result<_, _>>()?
+                self.weekend =
+                    text.lines().flat_map(date_list::words).map(clock::parse_weekday).collect::<Result<_, _>>()?
             }
             "holidays" => self.holidays.extend(date_list::parse(text)?),
             "workdays" => self.workdays.extend(date_list::parse(text)?),
@@ -106,11 +108,4 @@ fn texts(map: &ConfigMap) -> Vec<(&str, String)> {
         (&**key, String::from_utf8_lossy(&decoded).into_owned())
     });
     plain.chain(binary).collect()
-}
-
-fn weekday(text: &str) -> Result<Weekday, String> {
-    const NAMES: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-    let mut days = Weekday::Monday.cycle_forward().zip(NAMES);
-    let named = days.find(|(_, name)| text.len() >= 3 && name.starts_with(&text.to_lowercase()));
-    named.map(|(day, _)| day).ok_or(format!("{text:?} is no weekday; write it like Sat"))
 }

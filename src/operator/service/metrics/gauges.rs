@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
 
+use crate::api::BatchLimit;
 use crate::api::{BatchRun, BatchSchedule, ConditionType, Phase, Status, conditions};
 use crate::clock::{Millis, SECOND};
 use crate::run::schedule_link::ScheduleLink;
@@ -80,6 +81,22 @@ impl Gauges {
             if let Some(condition) = status.holds(kind) {
                 self.set(name, help, with_label(&labels, "reason", &condition.reason), 1);
             }
+        }
+    }
+
+    pub fn add_limit(&mut self, limit: &BatchLimit) {
+        let Some(status) = &limit.status else { return };
+        let labels = vec![("namespace", limit.namespace().unwrap_or_default()), ("limit", limit.name_any())];
+        self.set("limit_running", "Attempts running under the limit", labels.clone(), status.running as i64);
+        self.set(
+            "limit_waiting_runs",
+            "Runs with work and no attempt running",
+            labels.clone(),
+            status.waiting_runs as i64,
+        );
+        self.set("limit_closed", "1 in the limit's closed hours", labels.clone(), status.closed_until.is_some().into());
+        if let Some(most) = limit.spec.max_running {
+            self.set("limit_max_running", "The limit's maxRunning", labels, most);
         }
     }
 

@@ -14,9 +14,11 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::link::Link;
+use crate::api::BatchLimit;
 use crate::api::Kind;
 use crate::cache::{GuardedRun, GuardedSchedule};
 use crate::clock::{self, Millis};
+use crate::operator::shared::Scope;
 use crate::queue::{AttemptMetrics, Results};
 use crate::run::ValidRun;
 use gauges::{Gauges, Labels, with_label};
@@ -60,6 +62,7 @@ struct WorkloadCounters {
 struct Caches {
     runs: Store<GuardedRun>,
     schedules: Store<GuardedSchedule>,
+    limits: Store<BatchLimit>,
 }
 
 impl Metrics {
@@ -71,8 +74,10 @@ impl Metrics {
         self.state().link = Some(link);
     }
 
-    pub fn watch_caches(&self, runs: Store<GuardedRun>, schedules: Store<GuardedSchedule>) {
-        self.state().scopes.push(Caches { runs, schedules });
+    pub fn watch_caches(&self, scope: &Scope) {
+        let caches =
+            Caches { runs: scope.runs.clone(), schedules: scope.schedules.clone(), limits: scope.limits.clone() };
+        self.state().scopes.push(caches);
     }
 
     pub fn count_error(&self, kind: &str) {
@@ -139,6 +144,9 @@ impl MetricsState {
             }
             for schedule in scope.schedules.state().iter().flat_map(|schedule| &schedule.0) {
                 gauges.add_schedule(schedule);
+            }
+            for limit in scope.limits.state() {
+                gauges.add_limit(&limit);
             }
         }
         gauges
