@@ -82,6 +82,21 @@ spec:
                   rule: >-
                     self.matches('[1-9]') &&
                     self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,9}ms)?)$')
+              dependsOn:
+                description: >-
+                  Runs in this namespace that must succeed before this one starts. Tasks get
+                  their totals.
+                items:
+                  properties:
+                    run:
+                      description: The name of a BatchRun.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - run
+                  type: object
+                maxItems: 32
+                type: array
               elasticJob:
                 description: Also passes ElasticJob's sharding context to the task.
                 properties:
@@ -114,8 +129,8 @@ spec:
                 properties:
                   after:
                     description: >-
-                      Runs when no shard is failed or pending, gets the totals, and must succeed for
-                      the run to.
+                      Runs when no shard is pending or failed beyond `toleratedFailures`, gets the
+                      totals, and must succeed for the run to.
                     items:
                       type: string
                     type: array
@@ -484,6 +499,14 @@ spec:
                   range:
                     description: Half-open ranges of 64-bit integers.
                     properties:
+                      discover:
+                        description: "In place of `from` and `until`: a command that prints them, as `FROM UNTIL`. It runs once, after `hooks.before`."
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-validations:
+                        - message: give a command that prints FROM UNTIL
+                          rule: size(self) > 0
                       from:
                         description: The first number.
                         format: int64
@@ -500,15 +523,15 @@ spec:
                         format: int64
                         type: integer
                     required:
-                    - from
                     - step
-                    - until
                     type: object
                     x-kubernetes-validations:
+                    - message: give from and until, or else discover
+                      rule: has(self.from) == has(self.until) && has(self.from) != has(self.discover)
                     - message: "until is below from: swap them"
-                      rule: self.from <= self.until
+                      rule: "!has(self.from) || !has(self.until) || self.from <= self.until"
                     - message: "this makes more than 10,000,000 shards: raise step"
-                      rule: "self.step < 1 || (self.from < 0 && self.until > 0 ? self.until / self.step - 10000000 <= self.from / self.step : (self.until - self.from - 1) / self.step < 10000000)"
+                      rule: "!has(self.from) || !has(self.until) || self.step < 1 || (self.from < 0 && self.until > 0 ? self.until / self.step - 10000000 <= self.from / self.step : (self.until - self.from - 1) / self.step < 10000000)"
                   windows:
                     description: Half-open windows of time.
                     properties:
@@ -4202,9 +4225,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               discoveredItems:
-                description: >-
-                  What `shards.discover` listed, up to 10,000 items and 256 KiB. Shard 0 is the
-                  first.
+                description: |-
+                  What `shards.discover` listed, up to 10,000 items and 256 KiB. Shard 0 is the first. For
+                  `shards.range.discover`, the bounds.
                 items:
                   type: string
                 type: array

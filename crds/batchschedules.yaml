@@ -299,10 +299,72 @@ spec:
                 - Latest
                 - Skip
                 type: string
+              redos:
+                description: >-
+                  Add an entry to run a date again as new runs, though it has succeeded. Each
+                  `id` is acted on once.
+                items:
+                  properties:
+                    businessDate:
+                      description: The date to run again, with the current template.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a real date as YYYY-MM-DD, like "2027-01-04"
+                        rule: >-
+                          self.matches('^(([0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29)(T00:00:00Z)?)$')
+                    by:
+                      description: >-
+                        Who asked. The command line sets it, and only your own user name is admitted.
+                        Leave it out in Git.
+                      type: string
+                    downstream:
+                      description: >-
+                        Also redoes the date in every schedule that depends on this one, each after its
+                        own dependencies.
+                      type: boolean
+                    expiresAt:
+                      description: >-
+                        An RFC 3339 time after which it starts no run, so that a schedule rebuilt from
+                        Git does not replay it.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a time with its offset, like "2027-01-04T06:00:00+08:00"
+                        rule: >-
+                          self.matches('^(([0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([0-9]{2}(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9]))$')
+                    id:
+                      description: Any name that no earlier redo had.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: give the entry a name, such as a ticket's
+                        rule: size(self) > 0
+                    reason:
+                      description: Why, for the record.
+                      maxLength: 200
+                      type: string
+                  required:
+                  - businessDate
+                  - expiresAt
+                  - id
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
               requireSuccess:
                 default: false
                 description: Holds a run until this schedule's previous one has succeeded.
                 type: boolean
+              requiredParams:
+                description: "The params that each trigger must give. Only for a template: a schedule with no `cron`, `every` or `delay`."
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 128
+                type: array
               reruns:
                 description: >-
                   Add an entry to rerun a run's failed shards on the current `runTemplate`, with
@@ -394,6 +456,19 @@ spec:
                           rule: >-
                             self.matches('[1-9]') &&
                             self.matches('^(([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,9}ms)?)$')
+                      dependsOn:
+                        description: >-
+                          Runs in this namespace that must succeed before this one starts. Tasks get
+                          their totals.
+                        items:
+                          properties:
+                            run:
+                              description: The name of a BatchRun.
+                              type: string
+                          required:
+                          - run
+                          type: object
+                        type: array
                       elasticJob:
                         description: Also passes ElasticJob's sharding context to the task.
                         properties:
@@ -421,8 +496,8 @@ spec:
                         properties:
                           after:
                             description: >-
-                              Runs when no shard is failed or pending, gets the totals, and must succeed for
-                              the run to.
+                              Runs when no shard is pending or failed beyond `toleratedFailures`, gets the
+                              totals, and must succeed for the run to.
                             items:
                               type: string
                             type: array
@@ -764,6 +839,14 @@ spec:
                           range:
                             description: Half-open ranges of 64-bit integers.
                             properties:
+                              discover:
+                                description: "In place of `from` and `until`: a command that prints them, as `FROM UNTIL`. It runs once, after `hooks.before`."
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-validations:
+                                - message: give a command that prints FROM UNTIL
+                                  rule: size(self) > 0
                               from:
                                 description: The first number.
                                 format: int64
@@ -780,15 +863,15 @@ spec:
                                 format: int64
                                 type: integer
                             required:
-                            - from
                             - step
-                            - until
                             type: object
                             x-kubernetes-validations:
+                            - message: give from and until, or else discover
+                              rule: has(self.from) == has(self.until) && has(self.from) != has(self.discover)
                             - message: "until is below from: swap them"
-                              rule: self.from <= self.until
+                              rule: "!has(self.from) || !has(self.until) || self.from <= self.until"
                             - message: "this makes more than 10,000,000 shards: raise step"
-                              rule: "self.step < 1 || (self.from < 0 && self.until > 0 ? self.until / self.step - 10000000 <= self.from / self.step : (self.until - self.from - 1) / self.step < 10000000)"
+                              rule: "!has(self.from) || !has(self.until) || self.step < 1 || (self.from < 0 && self.until > 0 ? self.until / self.step - 10000000 <= self.from / self.step : (self.until - self.from - 1) / self.step < 10000000)"
                           windows:
                             description: Half-open windows of time.
                             properties:
@@ -4371,6 +4454,8 @@ spec:
                     - template
                     type: object
                     x-kubernetes-validations:
+                    - message: use the schedule's own dependsOn
+                      rule: "!has(self.dependsOn)"
                     - message: "the schedule fills in businessDate, scheduledTime and the previous ones: remove them"
                       rule: "!has(self.businessDate) && !has(self.previousBusinessDate) && !has(self.scheduledTime) && !has(self.previousScheduledTime)"
                     - message: "reruns, skips and finishBy are about one run: use the schedule's own reruns and finishBy"
@@ -4414,8 +4499,10 @@ spec:
             - runTemplate
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of cron, every and delay
-              rule: "[has(self.cron), has(self.every), has(self.delay)].exists_one(given, given)"
+            - message: give at most one of cron, every and delay
+              rule: "[has(self.cron), has(self.every), has(self.delay)].filter(given, given).size() <= 1"
+            - message: "a firing can give no params: remove requiredParams, or remove the timing to make this a template"
+              rule: "!has(self.requiredParams) || !(has(self.cron) || has(self.every) || has(self.delay))"
             - message: "a run that is replaced never succeeds, so all later ones would be held: remove requireSuccess, or use Wait"
               rule: "!self.requireSuccess || self.concurrencyPolicy != 'Replace'"
             - message: "a delay has no past firings to fill: remove backfills"
@@ -4441,6 +4528,7 @@ spec:
                       - Firing
                       - Backfill
                       - Trigger
+                      - Redo
                       type: string
                     uid:
                       type: string
@@ -4595,6 +4683,7 @@ spec:
                             - Failed
                             - Skipped
                             - Missed
+                            - Outdated
                             type: string
                         required:
                         - first
@@ -4622,6 +4711,7 @@ spec:
                           - Failed
                           - Skipped
                           - Missed
+                          - Outdated
                           type: string
                       required:
                       - run
@@ -4668,6 +4758,62 @@ spec:
                   seen the schedule.
                 format: int64
                 type: integer
+              redos:
+                description: "The latest 20 redos: its own, and those that came down from a dependency."
+                items:
+                  properties:
+                    businessDate:
+                      type: string
+                    by:
+                      type: string
+                    count:
+                      description: Runs made so far.
+                      minimum: 0.0
+                      type: integer
+                    downstream:
+                      description: The other schedules that redo the date for it.
+                      items:
+                        type: string
+                      type: array
+                    ended:
+                      enum:
+                      - Done
+                      - Expired
+                      - Removed
+                      - Refused
+                      type: string
+                    expiresAt:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON.  Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    id:
+                      type: string
+                    message:
+                      description: Why it was refused.
+                      type: string
+                    reason:
+                      type: string
+                    run:
+                      description: The latest of them.
+                      type: string
+                    schedule:
+                      description: The schedule in whose spec the entry is.
+                      type: string
+                    time:
+                      description: When that schedule took it up.
+                      format: date-time
+                      type: string
+                  required:
+                  - businessDate
+                  - expiresAt
+                  - id
+                  - schedule
+                  - time
+                  type: object
+                type: array
               reruns:
                 description: The latest 200 reruns.
                 items:
@@ -4727,6 +4873,30 @@ spec:
               succeededDates:
                 description: "The business dates that have succeeded: the latest 1,000 ranges, as `2027-01-04..2027-01-08`."
                 type: string
+              totals:
+                description: The totals of its latest dates, for the schedules that depend on it.
+                items:
+                  properties:
+                    businessDate:
+                      type: string
+                    partial:
+                      description: Some of the date's runs are not here, so the sum is not known.
+                      type: boolean
+                    runs:
+                      additionalProperties:
+                        additionalProperties:
+                          format: int64
+                          type: integer
+                        type: object
+                      description: >-
+                        Those of each firing's newest successful run, by its time. A trigger's are
+                        under `trigger`.
+                      type: object
+                  required:
+                  - businessDate
+                  - runs
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -1,6 +1,4 @@
-# The first step of an end of day. Buckets 17 and 42 fail, so the later steps wait. To release them, add XAU to RATES
-# and add to spec:
-#   reruns: [{id: gold-rate, businessDate: "2027-01-04"}]
+# A shard fails if one of its accounts is in a currency that has no rate.
 apiVersion: batchrun.dev/v1alpha1
 kind: BatchSchedule
 metadata:
@@ -12,24 +10,20 @@ spec:
   calendar: {configMapRef: {name: bank-calendar}}
   requireSuccess: true
   finishBy: "06:00"
+  dependsOn: [{schedule: close-books}]
   runTemplate:
     spec:
-      shards: {buckets: 64}
+      limits: [ledger]
+      shards:
+        range: {discover: [psql, -qAt, -c, "SELECT min(id), max(id) + 1 FROM accounts"], step: 1000}
       workers: {max: 2, slots: 4}
-      retry: {fatalExitCodes: [3]}
+      retry: {maxAttempts: 2, backoff: 2s}
       template:
         spec:
           containers:
             - name: task
-              image: busybox:stable
-              env: [{name: RATES, value: USD EUR}]
-              command:
-                - sh
-                - -ec
-                - |
-                  case $BATCHRUN_SHARD in 17 | 42) currency=XAU ;; *) currency=USD ;; esac
-                  if ! echo "$RATES" | grep -q $currency; then
-                    echo "message=no rate for $currency" >>"$BATCHRUN_REPORT"
-                    exit 3
-                  fi
-                  echo "accrued from $BATCHRUN_PREVIOUS_BUSINESS_DATE to $BATCHRUN_BUSINESS_DATE"
+              image: postgres:17
+              command: [psql, -qAt, -v, ON_ERROR_STOP=1, -f, /sql/accrue-interest.sql, -o, $(BATCHRUN_REPORT)]
+              envFrom: [{configMapRef: {name: ledger-address}}]
+              volumeMounts: [{name: sql, mountPath: /sql}]
+          volumes: [{name: sql, configMap: {name: end-of-day}}]

@@ -1,4 +1,4 @@
-# One calendar for all three steps. These dates are made up.
+# One calendar for all the steps. These dates are made up.
 apiVersion: v1
 kind: ConfigMap
 metadata:

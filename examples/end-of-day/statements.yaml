@@ -1,4 +1,4 @@
-# The third step.
+# Starts once both steps before it have succeeded for the date.
 apiVersion: batchrun.dev/v1alpha1
 kind: BatchSchedule
 metadata:
@@ -8,15 +8,22 @@ spec:
   timeZone: Asia/Shanghai
   businessDateOffset: -1
   calendar: {configMapRef: {name: bank-calendar}}
-  dependsOn: [{schedule: mark-overdue}]
+  requireSuccess: true
   finishBy: "06:00"
+  dependsOn: [{schedule: accrue-interest}, {schedule: mark-overdue}]
   runTemplate:
     spec:
-      shards: {buckets: 64}
+      limits: [ledger]
+      shards:
+        range: {discover: [psql, -qAt, -c, "SELECT min(id), max(id) + 1 FROM accounts"], step: 1000}
       workers: {max: 2, slots: 4}
+      retry: {maxAttempts: 2, backoff: 2s}
       template:
         spec:
           containers:
             - name: task
-              image: busybox:stable
-              command: [sh, -c, 'echo "sent bucket $BATCHRUN_SHARD for $BATCHRUN_BUSINESS_DATE"']
+              image: postgres:17
+              command: [psql, -qAt, -v, ON_ERROR_STOP=1, -f, /sql/statements.sql, -o, $(BATCHRUN_REPORT)]
+              envFrom: [{configMapRef: {name: ledger-address}}]
+              volumeMounts: [{name: sql, mountPath: /sql}]
+          volumes: [{name: sql, configMap: {name: end-of-day}}]

@@ -57,6 +57,7 @@ pub enum FiringState {
     Failed,
     Skipped,
     Missed,
+    Outdated,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +73,7 @@ impl FiringState {
             Self::Unfinished => "has not ended",
             Self::Succeeded => "has succeeded",
             Self::Failed => "has failed",
+            Self::Outdated => "is to be redone",
             Self::Skipped | Self::Missed => "was skipped",
         }
     }

@@ -11,7 +11,7 @@ use super::{API_VERSION, BatchLimit, BatchRun, BatchSchedule, Kind, check};
 pub const MAX_BYTES: u64 = 3 << 20;
 
 /// A run or a schedule. It is serialized as the object itself.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum Resource {
     Run(Box<BatchRun>),

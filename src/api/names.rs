@@ -18,6 +18,8 @@ pub const UID_LABEL: &str = "batchrun.dev/uid";
 pub const REVISION_LABEL: &str = "batchrun.dev/revision";
 /// On a schedule's run: what made it, or the backfill that has since taken it up.
 pub const ORIGIN_LABEL: &str = "batchrun.dev/origin";
+/// On a run that has a business date.
+pub const BUSINESS_DATE_LABEL: &str = "batchrun.dev/business-date";
 
 /// While a run has it, the run does not start. Its value says why.
 pub const HELD_ANNOTATION: &str = "batchrun.dev/held";
@@ -31,6 +33,12 @@ pub const STARTED_ANNOTATION: &str = "batchrun.dev/started";
 pub const TEMPLATE_ANNOTATION: &str = "batchrun.dev/template";
 /// On a triggered run that stands in for the firing at its `scheduledTime`.
 pub const STANDS_IN_ANNOTATION: &str = "batchrun.dev/stands-in";
+/// The keys of the params that a run's trigger gave, with commas between. No edit of the template changes those.
+pub const OWN_PARAMS_ANNOTATION: &str = "batchrun.dev/own-params";
+/// On a run that repeats another's work: who asked for that and why, for people to read.
+pub const REDO_ANNOTATION: &str = "batchrun.dev/redo";
+/// The totals of a run's dependencies when it was released, as JSON by name.
+pub const UPSTREAM_TOTALS_ANNOTATION: &str = "batchrun.dev/upstream-totals";
 /// On long-lived workers and their Deployment: a digest of the Secrets and ConfigMaps that they started with.
 pub const INPUTS_ANNOTATION: &str = "batchrun.dev/inputs";
 

@@ -52,6 +52,10 @@ pub struct BatchScheduleSpec {
     pub warm_workers: Option<i64>,
     /// Add an entry to run the past firings that have not succeeded. Each `id` is acted on once.
     pub backfills: Option<Vec<Backfill>>,
+    /// Add an entry to run a date again as new runs, though it has succeeded. Each `id` is acted on once.
+    pub redos: Option<Vec<Redo>>,
+    /// The params that each trigger must give. Only for a template: a schedule with no `cron`, `every` or `delay`.
+    pub required_params: Option<Vec<String>>,
     /// Add an entry to rerun a run's failed shards on the current `runTemplate`, with the run's own `params`. Each `id` is acted on once.
     pub reruns: Option<Vec<ScheduleRerun>>,
     /// How many finished runs are kept.
@@ -161,6 +165,24 @@ pub struct Backfill {
     pub until: String,
     /// An RFC 3339 time after which it starts no run, so that a schedule rebuilt from Git does not replay it.
     pub expires_at: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Redo {
+    /// Any name that no earlier redo had.
+    pub id: String,
+    /// The date to run again, with the current template.
+    pub business_date: String,
+    /// Also redoes the date in every schedule that depends on this one, each after its own dependencies.
+    pub downstream: Option<bool>,
+    /// Why, for the record.
+    pub reason: Option<String>,
+    /// An RFC 3339 time after which it starts no run, so that a schedule rebuilt from Git does not replay it.
+    pub expires_at: String,
+    /// Who asked. The command line sets it, and only your own user name is admitted. Leave it out in Git.
+    pub by: Option<String>,
 }
 
 #[skip_serializing_none]

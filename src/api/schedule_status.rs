@@ -1,9 +1,11 @@
 //! What the operator reports of a schedule. It is also the record of what has fired.
 
+use jiff::civil::Date;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use std::collections::BTreeMap;
 
 use super::{DateRecord, DateSet, Timing, is_default};
 
@@ -38,6 +40,12 @@ pub struct ScheduleStatus {
     /// The latest 100 backfills.
     #[serde(skip_serializing_if = "is_default")]
     pub backfills: Vec<BackfillRecord>,
+    /// The latest 20 redos: its own, and those that came down from a dependency.
+    #[serde(skip_serializing_if = "is_default")]
+    pub redos: Vec<RedoRecord>,
+    /// The totals of its latest dates, for the schedules that depend on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub totals: Vec<DateTotals>,
     /// The latest 200 reruns.
     #[serde(skip_serializing_if = "is_default")]
     pub reruns: Vec<ScheduleRerunRecord>,
@@ -62,6 +70,61 @@ pub enum Origin {
     Firing,
     Backfill,
     Trigger,
+    Redo,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RedoRecord {
+    pub id: String,
+    /// The schedule in whose spec the entry is.
+    pub schedule: String,
+    #[schemars(with = "String")]
+    pub business_date: Date,
+    /// When that schedule took it up.
+    pub time: Time,
+    pub expires_at: Time,
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    /// The other schedules that redo the date for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub downstream: Vec<String>,
+    /// Runs made so far.
+    #[serde(default)]
+    pub count: u64,
+    /// The latest of them.
+    pub run: Option<String>,
+    pub ended: Option<RedoEnd>,
+    /// Why it was refused.
+    pub message: Option<String>,
+}
+
+impl RedoRecord {
+    /// Whether both are of one entry. Each schedule that it reaches has a record of its own.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.schedule, &self.id, &self.time) == (&other.schedule, &other.id, &other.time)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub enum RedoEnd {
+    Done,
+    Expired,
+    Removed,
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DateTotals {
+    #[schemars(with = "String")]
+    pub business_date: Date,
+    /// Those of each firing's newest successful run, by its time. A trigger's are under `trigger`.
+    pub runs: BTreeMap<String, BTreeMap<String, i64>>,
+    /// Some of the date's runs are not here, so the sum is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

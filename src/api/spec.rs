@@ -58,6 +58,8 @@ pub struct BatchRunSpec {
     pub previous_scheduled_time: Option<String>,
     /// Strings for the task, 32 KiB in all. An edit reaches attempts that start later.
     pub params: Option<BTreeMap<String, String>>,
+    /// Runs in this namespace that must succeed before this one starts. Tasks get their totals.
+    pub depends_on: Option<Vec<RunDependency>>,
     /// The workers' pod template. With no `command`, the task is the image's own. An edit replaces the pods, and
     /// completed shards stay completed.
     #[schemars(with = "PodTemplateSpec")]
@@ -176,12 +178,15 @@ impl QueueSpec {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Range {
     /// The first number.
-    pub from: i64,
+    pub from: Option<i64>,
     /// One past the last number.
-    pub until: i64,
+    pub until: Option<i64>,
+    /// In place of `from` and `until`: a command that prints them, as `FROM UNTIL`. It runs once, after `hooks.before`.
+    pub discover: Option<Vec<String>>,
     /// Numbers in a shard. The last shard may have fewer.
     pub step: i64,
 }
@@ -307,7 +312,7 @@ impl Default for Retry {
 pub struct Hooks {
     /// Must succeed before any shard starts.
     pub before: Option<Vec<String>>,
-    /// Runs when no shard is failed or pending, gets the totals, and must succeed for the run to.
+    /// Runs when no shard is pending or failed beyond `toleratedFailures`, gets the totals, and must succeed for the run to.
     pub after: Option<Vec<String>>,
     /// Runs each time the run fails, and gets the failed IDs.
     pub on_failure: Option<Vec<String>>,
@@ -335,4 +340,10 @@ pub struct Skip {
     pub reason: Option<String>,
     /// Who asked. The command line sets it, and only your own user name is admitted. Leave it out in Git.
     pub by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunDependency {
+    /// The name of a BatchRun.
+    pub run: String,
 }

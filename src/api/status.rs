@@ -33,7 +33,8 @@ pub struct Status {
     /// Exactly the shards that were skipped.
     #[serde(skip_serializing_if = "is_default")]
     pub skipped_shards: IdSet,
-    /// What `shards.discover` listed, up to 10,000 items and 256 KiB. Shard 0 is the first.
+    /// What `shards.discover` listed, up to 10,000 items and 256 KiB. Shard 0 is the first. For
+    /// `shards.range.discover`, the bounds.
     pub discovered_items: Option<Vec<String>>,
     /// A longer list, or one in batches, which is in the store.
     pub stored_list: Option<StoredList>,
@@ -119,6 +120,11 @@ impl Status {
 
     pub fn has_succeeded(&self) -> bool {
         self.state() == RunState::Succeeded
+    }
+
+    /// It has succeeded, and has no tolerated failure that a rerun could take up.
+    pub fn is_final(&self) -> bool {
+        self.has_succeeded() && self.failed_shards.is_empty()
     }
 
     pub fn is_finished(&self) -> bool {

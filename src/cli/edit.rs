@@ -11,16 +11,16 @@ use crate::schedule::Bound;
 use crate::shards::windows::date;
 use crate::view::edit::{Edit, default_id};
 
-/// How long a backfill may go on starting runs, unless `--expires-at` says otherwise.
-const BACKFILL_LIFE: Millis = 30 * 86_400 * SECOND;
+/// How long a backfill or a redo may go on starting runs, unless `--expires-at` says otherwise.
+pub const REQUEST_LIFE: Millis = 30 * 86_400 * SECOND;
 
 #[derive(clap::Args)]
 pub struct EditTarget {
     /// A run or a schedule. Write bs/NAME if a run has the same name.
-    name: String,
+    pub name: String,
     /// Changes nothing, and prints the lines to commit instead.
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -64,7 +64,7 @@ pub enum EditVerb {
     /// Lets running shards finish and starts no other, or stops a schedule from firing.
     #[command(after_help = "Example:\n  batchrun suspend rates")]
     Suspend(EditTarget),
-    /// Undoes suspend.
+    /// Undoes suspend, or lets a run go on past its pauseAfter.
     #[command(after_help = "Example:\n  batchrun resume rates")]
     Resume(EditTarget),
     /// Makes an open queue take no more items, so that it ends when it has drained.
@@ -92,7 +92,7 @@ pub enum EditVerb {
     },
 }
 
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
 }
 
@@ -117,7 +117,7 @@ fn requested_edit(verb: EditVerb, now: Millis) -> (EditTarget, Edit) {
         EditVerb::Resume(target) => (target, Edit::Suspend(false)),
         EditVerb::Close(target) => (target, Edit::Close),
         EditVerb::Backfill { target, from, until, expires_at, id } => {
-            let expires_at = clock::api_time(expires_at.unwrap_or(now + BACKFILL_LIFE)).0.to_string();
+            let expires_at = clock::api_time(expires_at.unwrap_or(now + REQUEST_LIFE)).0.to_string();
             let backfill = Backfill { id: named(id, "backfill"), from, until, expires_at };
             (target, Edit::Backfill(backfill))
         }
@@ -133,12 +133,17 @@ fn confirmation(edit: &Edit) -> &'static str {
         Edit::Suspend(false) => "is resumed",
         Edit::Close => "is closed",
         Edit::Backfill(_) => "has the backfill",
+        Edit::Redo(_) => "has the redo",
     }
 }
 
 pub async fn run(invocation: &Invocation, verb: EditVerb) -> anyhow::Result<()> {
     let (target, edit) = requested_edit(verb, clock::wall());
-    let (resource, change) = invocation.cluster.edit(&target.name, &edit, target.dry_run).await?;
+    apply(invocation, &target, &edit).await
+}
+
+pub async fn apply(invocation: &Invocation, target: &EditTarget, edit: &Edit) -> anyhow::Result<()> {
+    let (resource, change) = invocation.cluster.edit(&target.name, edit, target.dry_run).await?;
     if target.dry_run {
         return say(change.lines);
     }
@@ -149,8 +154,11 @@ pub async fn run(invocation: &Invocation, verb: EditVerb) -> anyhow::Result<()> 
     let next = match &resource {
         Resource::Run(run) if run.spec.suspend => format!("status {name}"),
         Resource::Run(_) => format!("wait {name}"),
-        Resource::Schedule(_) => format!("status bs/{name}"),
+        Resource::Schedule(_) => match edit {
+            Edit::Redo(redo) => format!("status --business-date {}", redo.business_date),
+            _ => format!("status bs/{name}"),
+        },
     };
     let already = if change.patch.is_none() { " already" } else { "" };
-    say(format!("{name} {}{already}. Next: {}\n", confirmation(&edit), invocation.command(&next)))
+    say(format!("{name} {}{already}. Next: {}\n", confirmation(edit), invocation.command(&next)))
 }

@@ -15,6 +15,7 @@ mod pod_logs;
 mod process;
 mod put;
 mod records;
+mod redo;
 mod restart;
 mod run;
 mod status;
@@ -100,6 +101,8 @@ enum Remote {
 
     #[command(flatten)]
     Edit(edit::EditVerb),
+    /// Runs a date or some shards again as new runs, though they have succeeded.
+    Redo(redo::RedoOptions),
     /// Stops the running attempts of some shards, and queues them again with no attempt charged.
     Restart(restart::RestartOptions),
     /// Makes one run of a schedule now. It counts for its business date.
@@ -222,7 +225,8 @@ async fn remote(verb: Remote, options: &client::ClusterOptions, output: Option<F
 
         Remote::Edit(verb) => edit::run(&invocation, verb).await?,
         Remote::Restart(options) => restart::run(&invocation, options).await?,
-        Remote::Trigger(options) => trigger::run(&invocation, options).await?,
+        Remote::Redo(options) => redo::run(&invocation, options).await?,
+        Remote::Trigger(options) => return trigger::run(&invocation, options).await,
         Remote::Put(options) => put::run(&invocation, options).await?,
         Remote::Ui(options) => ui::serve(invocation.cluster, options).await?,
     }

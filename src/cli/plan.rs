@@ -139,7 +139,7 @@ fn print_shards(options: &PlanOptions, output: Option<Format>, run: &BatchRun) -
     let listed = selected.lowest(options.count.unwrap_or(default_count));
     let rows = listed.iter().map(|shard| Row { shard, piece: split.piece(shard) });
     let mut out = BufWriter::with_capacity(64 << 10, std::io::stdout().lock());
-    let is_listed_later = run.spec.shards.discover.is_some() || valid.work.open_queue.is_some();
+    let is_listed_later = valid.work.discover.is_some() || valid.work.open_queue.is_some();
     match output {
         None if selected.is_empty() && is_listed_later => {
             writeln!(out, "{} is valid. Its shards are known only when it runs.", valid.name)?

@@ -1,20 +1,19 @@
 //! `batchrun trigger`.
 
-use anyhow::bail;
 use jiff::civil::Date;
 use kube::ResourceExt;
-use kube::api::PostParams;
+use std::process::ExitCode;
 
 use super::invocation::Invocation;
+use super::output::Format;
 use super::output::say;
-use crate::api::BatchRun;
 use crate::api::names::STANDS_IN_ANNOTATION;
-use crate::client::FIELD_MANAGER;
-use crate::clock::{self, Millis, SECOND};
+use crate::clock::{self, Millis};
 use crate::schedule::Trigger;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  batchrun trigger statements --business-date 2027-01-04\n  \
+#[command(after_help = "Examples:\n  batchrun trigger export --param customer=4711 --wait\n  \
+                        batchrun trigger statements --business-date 2027-01-04\n  \
     batchrun trigger hourly-feed --scheduled-time 2027-01-04T13:00:00+08:00")]
 pub struct TriggerOptions {
     schedule: String,
@@ -24,44 +23,37 @@ pub struct TriggerOptions {
     /// The firing that the run stands in for, as an RFC 3339 time. It is needed where a date has several.
     #[arg(long, value_parser = clock::parse_time)]
     scheduled_time: Option<Millis>,
+    /// Sets one of the run's params, as KEY=VALUE; may be repeated.
+    #[arg(long = "param", value_parser = super::edit::key_and_value)]
+    params: Vec<(String, String)>,
+    /// Waits until the run has ended, and exits with 1 if it has failed.
+    #[arg(long, conflicts_with = "dry_run")]
+    wait: bool,
+    /// Creates nothing, and prints the run instead.
+    #[arg(long)]
+    dry_run: bool,
 }
 
-pub async fn run(invocation: &Invocation, options: TriggerOptions) -> anyhow::Result<()> {
+pub async fn run(invocation: &Invocation, options: TriggerOptions) -> anyhow::Result<ExitCode> {
     let cluster = &invocation.cluster;
     let name = options.schedule.rsplit('/').next().unwrap_or_default();
-    let resource = cluster.schedule(name).await?;
-    let schedule = cluster.checked_schedule(&resource).await??;
-    if let Some(fault) = schedule.calendar_fault {
-        bail!(fault.message);
-    }
-    let trigger = Trigger { business_date: options.business_date, scheduled_time: options.scheduled_time };
-    let status = resource.status.clone().unwrap_or_default();
-    let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
-    // If kube repeated a create that had been applied, our own run would pass for another trigger's.
-    let runs = cluster.without_retries()?.api::<BatchRun>();
-    let run = loop {
-        let now = clock::wall();
-        let run = trigger.run(&schedule, &status, now).map_err(anyhow::Error::msg)?;
-        let create = async {
-            match runs.create(&params, &run).await {
-                Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
-                created => created.map(Some),
-            }
-        };
-        match cluster.ask(create).await? {
-            Some(created) => break created,
-            // A run is named after its second, and another trigger has taken this one.
-            None => tokio::time::sleep(clock::duration(SECOND - now % SECOND)).await,
-        }
-    };
+    let TriggerOptions { business_date, scheduled_time, dry_run, .. } = options;
+    let trigger = Trigger { business_date, scheduled_time, params: options.params.into_iter().collect() };
+    let (schedule, run) = cluster.trigger(name, &trigger, dry_run).await?;
     let stands_in = run.annotations().contains_key(STANDS_IN_ANNOTATION);
     if !stands_in && schedule.timetable.fires_several_times_a_date() {
         eprintln!("The run stands in for none of the date's firings. To mend one, name it with --scheduled-time.");
     }
-    if let Some(format) = invocation.output {
-        return format.print(&run);
-    }
     let name = run.name_any();
-    let date = run.spec.business_date.unwrap_or_default();
-    say(format!("{name} is created, for {date}. Next: {}\n", invocation.command(&format!("wait {name}"))))
+    if options.wait {
+        return super::wait::until_ended(invocation, run, None).await;
+    }
+    match invocation.output.or(dry_run.then_some(Format::Yaml)) {
+        Some(format) => format.print(&run)?,
+        None => {
+            let date = run.spec.business_date.unwrap_or_default();
+            say(format!("{name} is created, for {date}. Next: {}\n", invocation.command(&format!("wait {name}"))))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

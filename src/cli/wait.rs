@@ -32,9 +32,13 @@ pub struct WaitOptions {
 
 pub async fn run(invocation: &Invocation, options: WaitOptions) -> anyhow::Result<ExitCode> {
     let run = invocation.cluster.run(&options.run).await?;
+    until_ended(invocation, run, options.timeout).await
+}
+
+pub async fn until_ended(invocation: &Invocation, run: BatchRun, timeout: Option<Millis>) -> anyhow::Result<ExitCode> {
     let name = run.name_any();
     let mut progress = ProgressDisplay::new(&name);
-    let limit = options.timeout.map_or(Duration::MAX, clock::duration);
+    let limit = timeout.map_or(Duration::MAX, clock::duration);
     let ended = tokio::time::timeout(limit, follow(&invocation.cluster, &run, &mut progress)).await;
     let ended = ended.unwrap_or_else(|_| Err(anyhow!("{name} has not ended within --timeout")));
     if ended.is_err() {
@@ -114,6 +118,7 @@ pub async fn follow(cluster: &Cluster, run: &BatchRun, progress: &mut ProgressDi
         }
         let cause = blocker
             .or(status.holds(ConditionType::Suspended))
+            .or(status.holds(ConditionType::Reconciling).filter(|state| state.reason == "WaitingForLimit"))
             .map(|cause| format!("{}: {}", cause.reason, cause.message));
         if cause != shown_cause
             && let Some(cause) = &cause

@@ -1,6 +1,7 @@
 //! The cluster, with the caller's own rights, for the command line and the dashboard. Each error is one line.
 
 mod connection;
+mod trigger;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -22,8 +23,10 @@ use crate::api::names::{self, OutputKey, SCHEDULE_LABEL};
 use crate::api::{BatchRun, BatchSchedule, Kind};
 use crate::clock;
 use crate::run::SpecError;
+use crate::schedule::backfill_has_work;
 use crate::schedule::{Surroundings, ValidSchedule};
 use crate::text::one_line;
+use crate::view::edit::through_schedule;
 use crate::view::edit::{Change, Edit, change};
 use connection::Connection;
 
@@ -152,6 +155,17 @@ impl Cluster {
         Ok(nearest.filter(|known| distance(known) <= 2))
     }
 
+    /// None for someone whose role covers only runs and schedules.
+    pub async fn limits(&self) -> anyhow::Result<Vec<crate::api::BatchLimit>> {
+        let list = async {
+            match self.api().list(&ListParams::default()).await {
+                Err(kube::Error::Api(status)) if status.is_forbidden() => Ok(Vec::new()),
+                listed => listed.map(|list| list.items),
+            }
+        };
+        self.ask(list).await
+    }
+
     pub async fn schedule(&self, name: &str) -> anyhow::Result<BatchSchedule> {
         match self.find(&format!("bs/{name}")).await? {
             Resource::Schedule(schedule) => Ok(*schedule),
@@ -205,32 +219,58 @@ impl Cluster {
     /// Our field manager comes to own only the entry that is added, so a sync from Git leaves that entry alone.
     pub async fn edit(&self, name: &str, edit: &Edit, is_dry_run: bool) -> anyhow::Result<(Resource, Change)> {
         for _ in 0..EDIT_TRIES {
-            let target = self.find(name).await?;
-            let runs = match (&target, edit) {
-                (Resource::Schedule(schedule), Edit::Rerun(_)) => self.runs_of(schedule).await?,
-                _ => Vec::new(),
-            };
-            let mut change = change(edit, &target, &runs, clock::wall()).map_err(anyhow::Error::msg)?;
+            let named = self.find(name).await?;
+            let (target, mut change) = self.plan_edit(&named, edit).await?;
             if is_dry_run {
-                return Ok((target, change));
+                return Ok((named, change));
             }
             if let Some(user) = self.user_name().await? {
                 change.sign(&user);
             }
-            let Some(fields) = &change.patch else { return Ok((target, change)) };
+            let Some(fields) = &change.patch else { return Ok((named, change)) };
             let written = match &target {
                 Resource::Run(run) => self.patch_spec(&**run, fields).await?.map(Resource::Run),
                 Resource::Schedule(schedule) => self.patch_spec(&**schedule, fields).await?.map(Resource::Schedule),
             };
             if let Some(written) = written {
-                return Ok((written, change));
+                return Ok((if written.kind() == named.kind() { written } else { named }, change));
             }
         }
         bail!("{name} keeps changing; try again")
     }
 
+    /// What to change for an edit of `named`. That is its schedule, if the edit is a rerun.
+    async fn plan_edit(&self, named: &Resource, edit: &Edit) -> anyhow::Result<(Resource, Change)> {
+        let now = clock::wall();
+        let runs = match (named, edit) {
+            (Resource::Schedule(schedule), Edit::Rerun(_)) => self.runs_of(schedule).await?,
+            _ => Vec::new(),
+        };
+        let direct = change(edit, named, &runs, now).map_err(anyhow::Error::msg)?;
+        if direct.patch.is_none() {
+            return Ok((named.clone(), direct));
+        }
+        if let Some((schedule, edit)) = through_schedule(edit, named) {
+            let schedule = Resource::Schedule(Box::new(self.schedule(&schedule).await?));
+            let change = change(&edit, &schedule, &[], now).map_err(anyhow::Error::msg)?;
+            return Ok((schedule, change));
+        }
+        if let (Edit::Backfill(entry), Resource::Schedule(resource)) = (edit, named)
+            && let (Ok(schedule), Some(status)) = (self.checked_schedule(resource).await?, &resource.status)
+            && !backfill_has_work(&schedule, status, entry, now)
+        {
+            bail!(
+                "{} has no firing from {} until {} that is left to run; to repeat a date that has succeeded, use batchrun redo",
+                schedule.name,
+                entry.from,
+                entry.until
+            );
+        }
+        Ok((named.clone(), direct))
+    }
+
     /// The caller, as the API server knows them.
-    async fn user_name(&self) -> anyhow::Result<Option<String>> {
+    pub async fn user_name(&self) -> anyhow::Result<Option<String>> {
         let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
         let review = self.ask(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await?;
         Ok(review.status.and_then(|status| status.user_info?.username))

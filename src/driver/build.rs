@@ -48,7 +48,7 @@ impl Builder {
     pub fn build(&mut self, input: RunInput, status: &mut Status, pool: Option<&[Tree]>, now: Millis) -> Vec<Op> {
         let admitted = status.queue.accepted.filter(|_| status.queue.stage == Stage::Shards);
         let contents = Contents {
-            plan: control::plan(input.run, status),
+            plan: control::plan(input, status),
             board: Board { pending: stages::work(input.run, status), admitted, ..Board::default() },
             counters: stages::counters(input.run, status),
         };

@@ -256,7 +256,7 @@ fn events_for(facts: RunFacts, next: &NextStatus) -> Vec<Event> {
     if status.is_finished() && status.observed_generation != input.run.generation {
         if let Some(bad_edit) = &input.observed.bad_edit {
             events.push(Event::warning(BlockReason::InvalidSpec, bad_edit));
-        } else if status.has_succeeded() {
+        } else if status.is_final() {
             events.push(Event::warning(
                 "AlreadySucceeded",
                 "the run has succeeded, so nothing will run; create one under another name",

@@ -255,7 +255,7 @@ async fn clean_up_if_finished(znodes: &impl Znodes, run: &ValidRun, status: &Sta
         return;
     }
     // A failed open queue keeps its items for a rerun.
-    if run.work.open_queue.is_some() && status.has_succeeded() {
+    if run.work.open_queue.is_some() && status.is_final() {
         items::remove(znodes).await.ok();
     }
     trees.retain(|tree| tree.generation <= status.queue.generation);

@@ -93,6 +93,9 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
     let mut resource = BatchRun { metadata, ..run.clone() };
     // A process here has no memory limit to raise.
     resource.spec.retry.on_out_of_memory = None;
+    if resource.spec.depends_on.take().is_some() {
+        setup.progress.say("spec.dependsOn needs the operator, so this waits for no other run.");
+    }
     let limits = LocalLimits::new(&setup.limits, &mut resource.spec, &setup.progress)?;
     let valid = ValidRun::new(&resource)?;
     let placement = Placement::new(&resource, "");
@@ -104,7 +107,7 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
     }
     let rests_on_store = run.status.as_ref().is_some_and(|status| {
         let awaits_results = status.totals.contains_key(RESULTS_TOTAL) && valid.hook(Stage::After).is_some();
-        !status.has_succeeded() && (status.stored_list.is_some() || awaits_results)
+        !status.is_final() && (status.stored_list.is_some() || awaits_results)
     });
     if rests_on_store && setup.store.is_none() {
         bail!(

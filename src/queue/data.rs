@@ -41,6 +41,9 @@ pub struct Plan {
     /// In a hook's queue. Their results do not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skipped_shards: IdSet,
+    /// Those of the run's dependencies, as JSON by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upstream_totals: Option<String>,
 }
 
 /// The total that counts a run's results. It tells `after` how many to wait for.

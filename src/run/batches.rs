@@ -30,8 +30,12 @@ pub fn next(
         }
     }
     let listed = batch.results.items.as_ref().filter(|_| status.queue.stage == Stage::Discover);
-    if let Some(Err(error)) = listed.map(|items| run.work.check_only(items.len() as u64)) {
+    if let Some(Err(error)) = listed.map(|items| run.work.check_listed(items)) {
         fail_hook(&mut batch.results, Failure::new(FailureReason::InvalidList, error.to_string()));
+    }
+    if run.work.has_listed_range() && batch.results.stored_list.take().is_some() {
+        let problem = "shards.range.discover printed a long list; print two whole numbers, FROM UNTIL";
+        fail_hook(&mut batch.results, Failure::new(FailureReason::InvalidList, problem.to_owned()));
     }
     let is_empty = !batch.last && batch.results.is_empty() && batch.requests.is_empty();
     (!is_empty).then_some(batch)

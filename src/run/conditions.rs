@@ -139,7 +139,15 @@ fn explain_state(status: &Status, activity: &Activity) -> Explanation {
         RunState::Failed(failure) => return Explanation::new(failure, explain_failure(status, failure)),
         RunState::Succeeded => {
             let skipped = if shards.skipped > 0 { format!(", {} skipped", shards.skipped) } else { String::new() };
-            return Explanation::new("Succeeded", format!("{} completed{skipped}", count(shards.completed, "shard")));
+            let failed = if shards.failed > 0 {
+                format!(", {} failed and tolerated ({})", shards.failed, status.failed_shards.abridged())
+            } else {
+                String::new()
+            };
+            return Explanation::new(
+                "Succeeded",
+                format!("{} completed{skipped}{failed}", count(shards.completed, "shard")),
+            );
         }
         RunState::NotStarted | RunState::Running(_) | RunState::Failing(_) => {}
     }

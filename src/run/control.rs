@@ -10,7 +10,8 @@ use crate::queue::data::{Control, FORMAT, Mode, Plan, Settings};
 use crate::queue::items::ExpectedItems;
 use crate::queue::snapshot::Snapshot;
 
-pub fn plan(run: &ValidRun, status: &Status) -> Plan {
+pub fn plan(input: RunInput, status: &Status) -> Plan {
+    let run = input.run;
     let is_hook = status.queue.stage != Stage::Shards;
     let work = &run.work;
     Plan {
@@ -26,6 +27,7 @@ pub fn plan(run: &ValidRun, status: &Status) -> Plan {
         totals: if is_hook { status.totals.clone() } else { Default::default() },
         uid: run.uid.clone(),
         list: work.list,
+        upstream_totals: input.observed.upstream_totals.clone(),
         skipped_shards: if is_hook { status.skipped_shards.clone() } else { Default::default() },
         failed_shards: if is_hook { status.failed_shards.clone() } else { Default::default() },
     }
@@ -108,7 +110,7 @@ pub fn is_cut_short(run: &ValidRun, status: &Status, now: Millis) -> bool {
 
 /// `None` for a run that has no items in ZooKeeper, or no longer.
 pub fn expected_items(input: RunInput, status: &Status, queue: Option<&Snapshot>) -> Option<ExpectedItems> {
-    if input.run.work.open_queue.is_none() || status.has_succeeded() {
+    if input.run.work.open_queue.is_none() || status.is_final() {
         return None;
     }
     let mut done = status.completed_shards.clone();

@@ -87,7 +87,10 @@ pub fn request(status: &mut Status, handled: &HandledRequest) {
         status.queue.aborted = false;
         status.queue.failure = None;
         status.queue.since = status.queue.since.as_ref().map(|_| clock::micro_time(at));
-        status.hooks.retain(|hook, outcome| *outcome == HookOutcome::Succeeded && hook != "onFailure");
+        // `after` has run if the failures were tolerated, and must see the new totals.
+        status.hooks.retain(|hook, outcome| {
+            *outcome == HookOutcome::Succeeded && !matches!(hook.as_str(), "after" | "onFailure")
+        });
         status.failures.forget_hooks();
     }
 }

@@ -220,7 +220,7 @@ fn skip(run: &ValidRun, status: &Status, named: &IdSet, idle: &IdSet) -> Effect 
         Some(RunFailure::MaxFailedShardsExceeded) if !still_pending.is_empty() => {
             still_failed.len() <= run.policy.settings.max_failed
         }
-        Some(_) => still_failed.is_empty() && still_pending.is_empty(),
+        Some(_) => still_failed.len() <= super::stages::tolerated_failures(run, status) && still_pending.is_empty(),
         None => false,
     };
     Effect {

@@ -59,11 +59,15 @@ fn next_stage(run: &ValidRun, status: &Status) -> Result<Option<Stage>, RunFailu
         Err(RunFailure::MaxFailedShardsExceeded)
     } else if has_work_left {
         Ok(Some(Stage::Shards))
-    } else if failed > 0 {
+    } else if failed > tolerated_failures(run, status) {
         Err(RunFailure::ShardsFailed)
     } else {
         Ok(is_due(run, status, Stage::After).then_some(Stage::After))
     }
+}
+
+pub fn tolerated_failures(run: &ValidRun, status: &Status) -> u64 {
+    run.policy.tolerance.among(run.work.selected(status).len()).min(run.policy.settings.max_failed)
 }
 
 /// A failure for which running shards are stopped, as a Job's pods would be.

@@ -6,7 +6,9 @@ use super::reruns::with_rerun;
 use super::round::{Draft, Round, ScheduleAction, Start, forget_oldest};
 use super::timetable::Firing;
 use super::valid::{Bound, NewRun, ValidBackfill};
+use super::{ScheduleFacts, ValidSchedule};
 use crate::api::names::ORIGIN_LABEL;
+use crate::api::{Backfill, ScheduleStatus};
 use crate::api::{BackfillEnd, BackfillRecord, DateRecord, FiringSpan, FiringState, Origin, Rerun};
 use crate::clock::{self, Millis};
 use crate::run::events::Event;
@@ -59,6 +61,26 @@ pub fn advance_all(round: &Round, draft: &mut Draft) -> Option<ScheduleAction> {
     }
     forget_oldest(&mut draft.status.backfills, REMEMBERED, |record| entries.iter().any(|entry| entry.id == record.id));
     action
+}
+
+/// Whether a new backfill would find a firing to run.
+pub fn has_work(schedule: &ValidSchedule, status: &ScheduleStatus, entry: &Backfill, now: Millis) -> bool {
+    let Ok(entry) = super::valid::backfill(entry) else { return true };
+    let facts = ScheduleFacts {
+        schedule,
+        status,
+        runs: &[],
+        neighbours: &[],
+        upstream_runs: &[],
+        refused: &[],
+        are_run_statuses_current: true,
+        are_warm_workers_outdated: false,
+        blocker: None,
+        now,
+    };
+    let round = Round::new(&facts);
+    let draft = super::bookmark::open(&round);
+    next_gap(&round, &draft, &entry, reached(&new_record(&round, &draft, &entry))).is_some()
 }
 
 /// A backfill from the date of the schedule's first firing is meant to mend that date, and starts at that firing.
@@ -163,6 +185,8 @@ fn next_gap(round: &Round, draft: &Draft, entry: &ValidBackfill, reached: Option
 fn recorded_gap(round: &Round, draft: &Draft, record: &DateRecord, after: Millis) -> Option<Gap> {
     let is_gap = |span: &FiringSpan| match span.state {
         FiringState::Failed | FiringState::Missed => true,
+        // A redo that was given up leaves the rest to a backfill.
+        FiringState::Outdated => draft.status.redos.iter().all(|redo| redo.ended.is_some()),
         FiringState::Skipped => !(record.has_had_a_run() && is_covered_later(draft, span)),
         FiringState::Succeeded | FiringState::Unfinished => false,
     };

@@ -51,11 +51,11 @@ impl<'a> Child<'a> {
         self.run.status.as_ref()
     }
 
-    /// When it finished, to the second, unless it has failed and is about to take up a rerun or a skip.
+    /// When it finished, to the second, unless it has failures and is about to take up a rerun or a skip.
     pub fn ended(&self) -> Option<Millis> {
         let status = self.status()?;
         let is_edited = Some(status.observed_generation) != self.run.metadata.generation;
-        if is_edited && !status.has_succeeded() && self.has_new_request(status) {
+        if is_edited && !status.is_final() && self.has_new_request(status) {
             return None;
         }
         status.completion_time.as_ref().map(|time| time.0.as_millisecond())
@@ -70,7 +70,12 @@ impl<'a> Child<'a> {
     }
 
     pub fn has_succeeded(&self) -> bool {
-        self.status().is_some_and(Status::has_succeeded)
+        self.status().is_some_and(Status::has_succeeded) && self.ended().is_some()
+    }
+
+    /// It has succeeded, and has no tolerated failure that could be rerun.
+    pub fn is_final(&self) -> bool {
+        self.status().is_some_and(Status::is_final)
     }
 
     pub fn has_failed(&self) -> bool {

@@ -6,6 +6,8 @@ use serde_json::json;
 use super::child::Child;
 use super::holds;
 use super::round::{Round, ScheduleAction};
+use super::valid::{own_params, set_own_params};
+use crate::api::names::UPSTREAM_TOTALS_ANNOTATION;
 use crate::api::names::{
     self, HELD_ANNOTATION, LOAN_ANNOTATION, STARTED_ANNOTATION, TEMPLATE_ANNOTATION, WAITS_FOR_ANNOTATION,
 };
@@ -35,6 +37,7 @@ fn brought_up_to_date(round: &Round, status: &ScheduleStatus, child: &Child) -> 
         schedule.refresh(&mut run);
         if !child.has_made_an_attempt() {
             run.spec.params.clone_from(&schedule.spec().run_template.spec.params);
+            set_own_params(&mut run, own_params(child.run));
         }
         if let Some(loan) = &child.link.loan {
             lend(round, &mut run, loan.turn);
@@ -55,10 +58,13 @@ fn hold_or_release(round: &Round, status: &ScheduleStatus, child: &Child, run: &
     }
     annotations.remove(HELD_ANNOTATION);
     annotations.remove(WAITS_FOR_ANNOTATION);
+    if let Some(totals) = super::totals::upstream(round, child.business_date) {
+        annotations.insert(UPSTREAM_TOTALS_ANNOTATION.into(), totals);
+    }
     // Setting this now saves the run's own controller a write before the first task.
     annotations.insert(STARTED_ANNOTATION.into(), child.uid.clone());
     let has_usable_workers = round.schedule.warm_workers > 0 && !round.facts.are_warm_workers_outdated;
-    if has_usable_workers && child.origin != Origin::Backfill && !is_lent(round, status) {
+    if has_usable_workers && matches!(child.origin, Origin::Firing | Origin::Trigger) && !is_lent(round, status) {
         lend(round, run, status.fired);
     }
 }
@@ -91,7 +97,8 @@ fn is_stray(round: &Round, status: &ScheduleStatus, child: &Child) -> bool {
         return status.bookmark.passed >= Some(clock::micro_time(child.time));
     }
     let is_backfilling = status.backfills.iter().any(|record| record.ended.is_none());
-    !is_backfilling && round.now > child.created() + BACKFILL_STRAY_AGE
+    let is_redoing = status.redos.iter().any(|record| record.ended.is_none());
+    !is_backfilling && !is_redoing && round.now > child.created() + BACKFILL_STRAY_AGE
 }
 
 /// Finished runs that history has no room for. Triggered runs are their makers' to remove.

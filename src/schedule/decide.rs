@@ -1,5 +1,6 @@
 //! One round for a schedule: from what has been read to the one write that comes next.
 
+use super::redo;
 use super::round::{Round, ScheduleAction, ScheduleFacts};
 use super::{backfill, bookmark, children, firings, outcomes, reruns, summary};
 use crate::clock::{self, Millis};
@@ -16,10 +17,12 @@ pub fn decide(facts: &ScheduleFacts) -> ScheduleDecision {
     let round = Round::new(facts);
     let mut draft = bookmark::open(&round);
     outcomes::take_in(&round, &mut draft);
+    redo::take_up(&round, &mut draft);
 
     // Each of these may ask for a write to a run. None relies on another's.
     let for_firing = firings::fire(&round, &mut draft);
     let for_rerun = reruns::pass_on(&round, &mut draft);
+    let for_redo = redo::advance_all(&round, &mut draft);
     let for_backfill = backfill::advance_all(&round, &mut draft);
 
     let next = bookmark::owed(&round, &mut draft).map(|owed| owed.firing);
@@ -30,7 +33,7 @@ pub fn decide(facts: &ScheduleFacts) -> ScheduleDecision {
     summary::set_conditions(&round, &mut draft, next);
 
     let may_try = |action: &ScheduleAction| action.run_name().is_none_or(|name| !facts.refused.contains(&name));
-    let wanted_write = [for_firing, for_rerun, for_backfill].into_iter().flatten().find(may_try);
+    let wanted_write = [for_firing, for_rerun, for_redo, for_backfill].into_iter().flatten().find(may_try);
     // A run that is confirmed only in the draft cannot start, so that status goes out before anything else.
     let has_new_run = round.active(&draft.status).any(|child| !child.is_among(&facts.status.active));
     let is_lent = children::is_lent(&round, &draft.status);

@@ -26,6 +26,7 @@ pub enum HoldReason {
 pub enum Awaited {
     /// Its status has nothing on the date.
     AnyRun,
+    Redo,
     /// A firing that has had no run.
     Firing(Millis),
     /// Firings that have had a run or were skipped, and have not succeeded.
@@ -55,6 +56,7 @@ impl HoldReason {
         };
         let detail = match awaited {
             Awaited::AnyRun => "it has had no run for that date".into(),
+            Awaited::Redo => "that date is to be redone".into(),
             Awaited::Run(run) => format!("its run {run} has not succeeded"),
             Awaited::Firing(time) => format!("its firing of {} has not run", timetable.show(*time)),
             Awaited::Span(span) => {
@@ -79,7 +81,9 @@ impl HoldReason {
 pub fn reason(round: &Round, status: &ScheduleStatus, child: &Child) -> Option<HoldReason> {
     let spec = round.schedule.spec();
     for dependency in spec.depends_on.iter().flatten() {
-        if let Some(awaited) = awaited(round, dependency, child) {
+        let is_outdated = |upstream| super::redo::is_on_its_way_to(round, status, upstream, child.business_date);
+        let redo = round.neighbour(&dependency.schedule).is_some_and(is_outdated).then_some(Awaited::Redo);
+        if let Some(awaited) = redo.or_else(|| awaited(round, dependency, child)) {
             let schedule = dependency.schedule.clone();
             return Some(HoldReason::Dependency { schedule, date: child.business_date, awaited });
         }
@@ -138,7 +142,8 @@ fn need(round: &Round, dependency: &Dependency, child: &Child) -> Need {
 
 fn lacking(record: &DateRecord, need: Need) -> Option<Awaited> {
     if let Some(trigger) = record.trigger.as_ref().filter(|trigger| trigger.state != FiringState::Succeeded) {
-        return Some(Awaited::Run(trigger.run.clone()));
+        let is_outdated = trigger.state == FiringState::Outdated;
+        return Some(if is_outdated { Awaited::Redo } else { Awaited::Run(trigger.run.clone()) });
     }
     let first_firing = record.firings.first().map(|span| span.first).into_iter().chain(record.next).min();
     let last_success = record.firings.iter().rfind(|span| span.state == FiringState::Succeeded).map(|span| span.last);
@@ -170,7 +175,7 @@ fn lacking(record: &DateRecord, need: Need) -> Option<Awaited> {
 fn unsucceeded_predecessor(round: &Round, status: &ScheduleStatus, child: &Child) -> Option<String> {
     let previous = child.previous_time().or_else(|| previous_by_what_is_kept(round, status, child))?;
     let (record, span) = status.date_records().iter().find_map(|record| Some((record, record.span_at(previous)?)))?;
-    if matches!(span.state, FiringState::Unfinished | FiringState::Failed) {
+    if matches!(span.state, FiringState::Unfinished | FiringState::Failed | FiringState::Outdated) {
         return Some(span.run.clone().unwrap_or_else(|| round.schedule.run_name(previous)));
     }
     let trigger = record.trigger.as_ref().filter(|trigger| trigger.state != FiringState::Succeeded)?;

@@ -12,6 +12,9 @@ pub fn take_in(round: &Round, draft: &mut Draft) {
         let kept = oldest_first(round, |child| child.is_confirmed(&round.facts.status.active));
         dates.migrate(&mut draft.status, &kept);
     }
+    for child in round.children.iter().filter(|child| child.has_succeeded()) {
+        super::totals::note(round, draft, child);
+    }
     for was_active in draft.status.active.clone() {
         take_in_end(round, draft, &was_active);
     }

@@ -73,7 +73,10 @@ fn runs_for<'a>(round: &'a Round, status: &ScheduleStatus, entry: &ScheduleRerun
         if child.has_rerun(&entry.rerun.id) {
             return is_named || is_of_the_date;
         }
-        !child.has_succeeded() && (is_named || (is_of_the_date && still_counts(status, child)))
+        let is_the_newest =
+            || round.children.iter().all(|other| other.time != child.time || other.created() <= child.created());
+        let counts = if child.has_succeeded() { is_the_newest() } else { still_counts(status, child) };
+        !child.is_final() && (is_named || (is_of_the_date && counts))
     };
     round.children.iter().filter(|child| child.is_confirmed(&status.active) && is_wanted(child)).collect()
 }

@@ -103,8 +103,15 @@ impl<'a> Round<'a> {
 
     /// Takes two rounds: one creates the run, and the next finds it and confirms it.
     pub fn start(&self, draft: &mut Draft, new: &NewRun) -> Start {
+        self.start_with(draft, new, |_| {})
+    }
+
+    /// `complete` adds to the run before it is created.
+    pub fn start_with(&self, draft: &mut Draft, new: &NewRun, complete: impl FnOnce(&mut BatchRun)) -> Start {
         if self.facts.runs.iter().all(|run| run.name_any() != new.name) {
-            return Start::Needs(ScheduleAction::Create(Box::new(self.schedule.run(new))));
+            let mut run = self.schedule.run(new);
+            complete(&mut run);
+            return Start::Needs(ScheduleAction::Create(Box::new(run)));
         }
         let Some(child) = self.child(&new.name).filter(|child| !child.is_confirmed(&draft.status.active)) else {
             return Start::NameTaken;

@@ -80,6 +80,8 @@ fn activity(round: &Round, status: &ScheduleStatus, next: Option<Firing>) -> (&'
         (BlockReason::Held.name(), message)
     } else if next.is_some_and(|next| next.time <= round.now) {
         ("Waiting", "a firing waits for an earlier run to end".into())
+    } else if round.schedule.timetable.is_template() {
+        ("Template", "it runs when it is triggered".into())
     } else {
         ("Scheduled", "firing as scheduled".into())
     }
@@ -115,6 +117,7 @@ fn timetable_fault(round: &Round, next: Option<Firing>) -> Option<Blocker> {
             let message = format!("the calendar cannot tell whether {date} fires; add its dates and raise validUntil");
             Some(Blocker::new(BlockReason::CalendarExpired, message))
         }
+        None if timetable.is_template() => None,
         // A delay owes nothing while its run is under way.
         None if !timetable.is_delay() || timetable.next(round.now).is_none() => Some(Blocker::new(
             BlockReason::NeverFires,

@@ -2,27 +2,34 @@
 
 use jiff::civil::Date;
 use kube::ResourceExt;
+use std::collections::BTreeMap;
 
 use super::bookmark;
 use super::dates::DateRules;
 use super::timetable::Firing;
+use super::valid::set_own_params;
 use super::valid::{NewRun, ValidSchedule};
 use crate::api::names::STANDS_IN_ANNOTATION;
 use crate::api::{BatchRun, Origin, ScheduleStatus};
 use crate::clock::{Millis, SECOND};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Trigger {
     /// That of `scheduled_time`, or else of a firing now, by default.
     pub business_date: Option<Date>,
     /// The firing to stand in for. It is needed only where the date has several.
     pub scheduled_time: Option<Millis>,
+    /// These are added to the template's, or replace them.
+    pub params: BTreeMap<String, String>,
 }
 
 impl Trigger {
     /// A run that stands in for a firing gets that firing's times, and so its windows. Any other gets the present.
-    /// An error says why there is no such firing.
+    /// An error says why there can be no such run.
     pub fn run(self, schedule: &ValidSchedule, status: &ScheduleStatus, now: Millis) -> Result<BatchRun, String> {
+        if let Some(key) = schedule.missing_param(&self.params) {
+            return Err(format!("it requires the param {key}; give it with --param {key}=VALUE"));
+        }
         let dates = DateRules { schedule, passed: bookmark::passed(status, now) };
         let named = self.scheduled_time.map(|time| self.named_firing(dates, status, time)).transpose()?;
         let today = schedule.timetable.business_date_at(now);
@@ -39,10 +46,11 @@ impl Trigger {
         if stands_in_for.is_some() {
             run.annotations_mut().insert(STANDS_IN_ANNOTATION.into(), "true".into());
         }
+        set_own_params(&mut run, self.params);
         Ok(run)
     }
 
-    fn named_firing(self, dates: DateRules, status: &ScheduleStatus, time: Millis) -> Result<Firing, String> {
+    fn named_firing(&self, dates: DateRules, status: &ScheduleStatus, time: Millis) -> Result<Firing, String> {
         let timetable = &dates.schedule.timetable;
         let shown = timetable.show(time);
         // The timing may have been edited since the firing.

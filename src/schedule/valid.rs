@@ -1,5 +1,6 @@
 //! A schedule that has been checked and parsed, and the runs that it makes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::civil::{Date, Time};
@@ -10,6 +11,8 @@ use serde_json::json;
 
 use super::timetable::calendar::Calendar;
 use super::timetable::{Firing, Recurrence, Timetable};
+use crate::api::Redo;
+use crate::api::names::{BUSINESS_DATE_LABEL, OWN_PARAMS_ANNOTATION};
 use crate::api::names::{HELD_ANNOTATION, LOAN_ANNOTATION, ORIGIN_LABEL, SCHEDULE_LABEL, TEMPLATE_ANNOTATION};
 use crate::api::{Backfill, BatchRun, BatchRunSpec, BatchSchedule, BatchScheduleSpec, MissedPolicy, Origin};
 use crate::clock::{self, Millis};
@@ -40,6 +43,7 @@ pub struct ValidSchedule {
     pub calendar_fault: Option<Blocker>,
     pub missed_policy: MissedPolicy,
     pub backfills: Vec<ValidBackfill>,
+    pub redos: Vec<ValidRedo>,
     pub warm_workers: u32,
     /// A run such as the schedule makes, on its warm workers. Their pods are made from these two.
     pub sample_run: ValidRun,
@@ -55,6 +59,12 @@ pub struct ValidBackfill {
     pub id: String,
     pub from: Bound,
     pub until: Bound,
+    pub expires: Millis,
+}
+
+pub struct ValidRedo {
+    pub spec: Redo,
+    pub date: Date,
     pub expires: Millis,
 }
 
@@ -120,6 +130,7 @@ impl ValidSchedule {
             name: resource.name_any(),
             missed_policy: spec.missed_policy.unwrap_or(default_missed_policy(&timetable)),
             backfills: spec.backfills.iter().flatten().map(backfill).collect::<Result<_, _>>()?,
+            redos: spec.redos.iter().flatten().map(redo).collect::<Result<_, _>>()?,
             warm_workers: warm_workers(spec, &timetable, &sample_run),
             warm_placement: Placement::new(&sample, surroundings.location),
             finish_by: optional("finishBy", &spec.finish_by, local_time)?,
@@ -135,6 +146,11 @@ impl ValidSchedule {
 
     pub fn spec(&self) -> &BatchScheduleSpec {
         &self.resource.spec
+    }
+
+    /// The first of `requiredParams` that is not among `given`.
+    pub fn missing_param(&self, given: &BTreeMap<String, String>) -> Option<&String> {
+        self.spec().required_params.iter().flatten().find(|key| !given.contains_key(*key))
     }
 
     /// Earlier firings are not the schedule's own. Only a backfill runs them.
@@ -191,6 +207,7 @@ impl ValidSchedule {
     /// Gives `run` every editable field of the template but `params`: all its shards must be worked with the same.
     pub fn refresh(&self, run: &mut BatchRun) {
         let old = run.spec.clone();
+        let has_started = run.status.as_ref().is_some_and(|status| status.start_time.is_some());
         run.spec = BatchRunSpec {
             shards: old.shards,
             business_date: old.business_date,
@@ -202,6 +219,8 @@ impl ValidSchedule {
             reruns: old.reruns,
             skips: old.skips,
             suspend: old.suspend,
+            // A canary that has been resumed stays so.
+            pause_after: if has_started { old.pause_after } else { self.spec().run_template.spec.pause_after },
             ..self.spec().run_template.spec.clone()
         };
         run.annotations_mut().insert(TEMPLATE_ANNOTATION.into(), self.spec_digest.clone());
@@ -212,7 +231,7 @@ fn default_missed_policy(timetable: &Timetable) -> MissedPolicy {
     match &timetable.recurrence {
         Recurrence::Cron(cron) if cron.fires_within_an_hour() => MissedPolicy::EachDate,
         Recurrence::Cron(_) => MissedPolicy::All,
-        Recurrence::Every(_) | Recurrence::Delay(_) => MissedPolicy::Latest,
+        Recurrence::Every(_) | Recurrence::Delay(_) | Recurrence::Never => MissedPolicy::Latest,
     }
 }
 
@@ -261,6 +280,7 @@ fn bare_run(schedule: &BatchSchedule, timetable: &Timetable, new: &NewRun) -> Ba
     let given = template.metadata.unwrap_or_default();
     let mut labels = given.labels.unwrap_or_default();
     labels.insert(SCHEDULE_LABEL.into(), schedule.name_any());
+    labels.insert(BUSINESS_DATE_LABEL.into(), new.firing.business_date.to_string());
     let metadata = ObjectMeta {
         name: Some(new.name.clone()),
         namespace: schedule.namespace(),
@@ -281,7 +301,7 @@ fn calendar(schedule: &BatchScheduleSpec, shared: Option<&ConfigMap>) -> Result<
     Calendar::new(spec, shared).map_err(|why| Blocker::new(BlockReason::InvalidCalendar, why))
 }
 
-fn backfill(entry: &Backfill) -> Result<ValidBackfill, SpecError> {
+pub(super) fn backfill(entry: &Backfill) -> Result<ValidBackfill, SpecError> {
     let field = |name| format!("backfills[id={}].{name}", entry.id);
     Ok(ValidBackfill {
         id: entry.id.clone(),
@@ -289,4 +309,28 @@ fn backfill(entry: &Backfill) -> Result<ValidBackfill, SpecError> {
         until: required(&field("until"), &entry.until, Bound::parse)?,
         expires: required(&field("expiresAt"), &entry.expires_at, clock::parse_time)?,
     })
+}
+
+fn redo(entry: &Redo) -> Result<ValidRedo, SpecError> {
+    let field = |name| format!("redos[id={}].{name}", entry.id);
+    Ok(ValidRedo {
+        spec: entry.clone(),
+        date: required(&field("businessDate"), &entry.business_date, windows::date)?,
+        expires: required(&field("expiresAt"), &entry.expires_at, clock::parse_time)?,
+    })
+}
+
+/// The params that the run's trigger gave.
+pub fn own_params(run: &BatchRun) -> BTreeMap<String, String> {
+    let keys = run.annotations().get(OWN_PARAMS_ANNOTATION).into_iter().flat_map(|keys| keys.split(','));
+    keys.filter_map(|key| Some((key.to_owned(), run.spec.params.as_ref()?.get(key)?.clone()))).collect()
+}
+
+pub fn set_own_params(run: &mut BatchRun, params: BTreeMap<String, String>) {
+    if params.is_empty() {
+        return;
+    }
+    let keys: Vec<_> = params.keys().map(String::as_str).collect();
+    run.annotations_mut().insert(OWN_PARAMS_ANNOTATION.into(), keys.join(","));
+    run.spec.params.get_or_insert_default().extend(params);
 }

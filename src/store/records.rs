@@ -96,6 +96,9 @@ pub struct RunRecord {
     pub failures: Failures,
     pub reruns: Vec<RequestRecord>,
     pub skips: Vec<RequestRecord>,
+    /// Who asked for this run to repeat another's work, and why.
+    #[serde(default)]
+    pub redo: Option<String>,
 }
 
 impl RunRecord {
@@ -114,6 +117,7 @@ impl RunRecord {
             skipped: status.skipped_shards.clone(),
             failures: status.failures.clone(),
             reruns: status.reruns.clone(),
+            redo: run.redo.clone(),
             skips: status.skips.clone(),
         }
     }

@@ -158,10 +158,11 @@ pub struct HistoryRow<'a> {
     time: Millis,
 }
 
-/// Every attempt, rerun and skip, in the order of time.
+/// Every attempt, rerun, skip and redo, in the order of time.
 pub fn history<'a>(runs: &'a [RunRecord], attempts: &'a [Attempt]) -> Vec<HistoryRow<'a>> {
     let mut rows: Vec<_> = attempts.iter().map(attempt_row).collect();
     for run in runs {
+        rows.extend(run.redo.as_ref().map(|note| redo_row(run, note)));
         rows.extend(run.reruns.iter().filter(|it| !it.rejected).map(|request| request_row(run, "Rerun", request)));
         rows.extend(run.skips.iter().filter(|it| !it.rejected).map(|request| request_row(run, "Skip", request)));
     }
@@ -194,6 +195,19 @@ fn attempt_row(Attempt { source, record }: &Attempt) -> HistoryRow<'_> {
         business_date: source.business_date.as_deref(),
         uid: &source.uid,
         time: record.start,
+    }
+}
+
+fn redo_row<'a>(run: &'a RunRecord, note: &str) -> HistoryRow<'a> {
+    HistoryRow {
+        run: &run.run,
+        outcome: "Redo".into(),
+        start_time: time(run.created),
+        message: Some(note.into()),
+        business_date: run.business_date.as_deref(),
+        uid: &run.uid,
+        time: run.created,
+        ..HistoryRow::default()
     }
 }
 

@@ -1,7 +1,9 @@
 //! What the command line and the dashboard show, and the edits that they offer. Pure.
 
 pub mod edit;
+pub mod limit;
 pub mod map;
+pub mod night;
 pub mod run;
 pub mod schedule;
 

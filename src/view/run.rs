@@ -186,7 +186,7 @@ impl RunView {
         for (left_out, rejected, records) in
             [("LeftOutOfRerun", "RerunRejected", &status.reruns), ("LeftOutOfSkip", "SkipRejected", &status.skips)]
         {
-            let Some(record) = records.last().filter(|_| !status.has_succeeded()) else { continue };
+            let Some(record) = records.last().filter(|_| !status.is_final()) else { continue };
             let title = if record.rejected { rejected } else { left_out };
             warnings.extend(record.message.as_deref().map(|message| (title, message)));
         }

@@ -136,6 +136,9 @@ pub fn rule(timing: &crate::api::Timing) -> String {
     let rules = [("cron", &timing.cron), ("every", &timing.every), ("delay", &timing.delay)];
     let recurrence: String =
         rules.iter().filter_map(|(name, text)| Some(format!("{name} {}", text.as_ref()?))).collect();
+    if recurrence.is_empty() {
+        return "a template, which runs when it is triggered".into();
+    }
     recurrence + &timing.time_zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default()
 }
 
@@ -144,7 +147,9 @@ pub fn warnings(status: &ScheduleStatus) -> Vec<(&str, &str)> {
     let mut warnings = Vec::new();
     for condition in &status.conditions {
         let title = match condition.type_.parse() {
-            Ok(ConditionType::Ready) if !matches!(condition.reason.as_str(), "Scheduled" | "Suspended") => {
+            Ok(ConditionType::Ready)
+                if !matches!(condition.reason.as_str(), "Scheduled" | "Template" | "Suspended") =>
+            {
                 &condition.reason
             }
             Ok(ConditionType::RunFailed | ConditionType::Late | ConditionType::CalendarExpiring)

@@ -40,6 +40,7 @@ pub struct Context {
     hook: Option<&'static str>,
     totals: Option<BTreeMap<String, i64>>,
     failed_shards: Option<String>,
+    upstream_totals: Option<serde_json::Value>,
     results: Option<PathBuf>,
     #[serde(skip)]
     elastic_job: Option<String>,
@@ -76,7 +77,9 @@ impl Context {
             report,
             hook: plan.stage.hook(),
             totals: matches!(plan.stage, Stage::After | Stage::OnFailure).then(|| plan.totals.clone()),
-            failed_shards: (plan.stage == Stage::OnFailure).then(|| plan.failed_shards.to_string()),
+            failed_shards: (plan.stage == Stage::OnFailure || !plan.failed_shards.is_empty())
+                .then(|| plan.failed_shards.to_string()),
+            upstream_totals: plan.upstream_totals.as_ref().and_then(|totals| serde_json::from_str(totals).ok()),
             results: None,
             elastic_job: None,
         };
@@ -158,6 +161,7 @@ impl Context {
             ("BATCHRUN_REPORT", Some(self.report.display().to_string())),
             ("BATCHRUN_HOOK", self.hook.map(str::to_owned)),
             ("BATCHRUN_TOTALS", self.totals.as_ref().map(|totals| json!(totals).to_string())),
+            ("BATCHRUN_UPSTREAM_TOTALS", self.upstream_totals.as_ref().map(|totals| totals.to_string())),
             ("BATCHRUN_FAILED_SHARDS", self.failed_shards.clone()),
             ("BATCHRUN_RESULTS", self.results.as_ref().map(|path| path.display().to_string())),
             ("BATCHRUN_CONTEXT", Some(self.json())),

@@ -89,7 +89,7 @@ impl Recorder {
         let mut lines = Vec::new();
         for same in attempts.sorted().chunk_by(|a, b| a.record.shard == b.record.shard) {
             let Some(record) = rows::counted(same).filter(|record| record.result.is_some()) else { continue };
-            if !plan.skipped_shards.contains(record.shard) {
+            if !plan.skipped_shards.contains(record.shard) && !plan.failed_shards.contains(record.shard) {
                 lines.push(record);
             }
         }

@@ -10,6 +10,7 @@ mod dashboard;
 mod dates;
 mod disruption;
 mod doctor;
+mod end_of_day;
 mod gitops;
 mod images;
 mod job_parity;
@@ -24,7 +25,9 @@ mod one_off;
 mod producer;
 mod queues;
 mod schedules;
+mod shared_limits;
 mod space;
+mod start_and_end;
 mod store;
 mod story;
 #[path = "../support/mod.rs"]

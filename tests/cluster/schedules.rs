@@ -44,8 +44,11 @@ fn an_end_of_day_waits_for_two_failed_buckets_until_a_rerun_mends_them() {
     let holiday = date.yesterday().unwrap();
     calendar["data"] = json!({"weekend": "", "holidays": holiday.to_string()});
     space.apply(&calendar);
-    let mut steps =
-        ["accrue-interest", "mark-overdue", "statements"].map(|step| example(&format!("end-of-day/{step}.yaml")));
+    let mut steps = ["accrue-interest", "mark-overdue", "statements"].map(|step| {
+        crate::support::yaml(&crate::support::read(crate::support::project(&format!(
+            "tests/cluster/chain/{step}.yaml"
+        ))))
+    });
     let due = (&firing + 2.seconds()).strftime("finishBy: '%T'").to_string();
     steps.iter_mut().for_each(|step| space.edit(step, &format!("{cron}, {due}")));
 

@@ -54,7 +54,7 @@ impl Model {
     pub fn trigger(&mut self, date: &str, firing: Option<&str>) -> String {
         self.now += 1000;
         let scheduled_time = firing.map(|time| parse_time(&format!("{date}T{time}:00Z")).unwrap());
-        let trigger = Trigger { business_date: date.parse().ok(), scheduled_time };
+        let trigger = Trigger { business_date: date.parse().ok(), scheduled_time, ..Trigger::default() };
         let run = trigger.run(&self.checked(), &self.status(), self.now).unwrap();
         let name = run.name_any();
         self.apply(ScheduleAction::Create(Box::new(run)), &self.schedule.clone());

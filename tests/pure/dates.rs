@@ -109,7 +109,7 @@ fn among_several_firings_a_trigger_stands_in_only_for_the_one_that_it_names() {
     for (time, words) in
         [("2027-01-02T07:00:00Z", "the one before is 2027-01-02T06:00"), ("2027-01-03T06:00:00Z", "yet to come")]
     {
-        let trigger = Trigger { business_date: None, scheduled_time: parse_time(time).ok() };
+        let trigger = Trigger { business_date: None, scheduled_time: parse_time(time).ok(), ..Trigger::default() };
         assert_has(&trigger.run(&model.checked(), &model.status(), model.now).unwrap_err(), words);
     }
 }

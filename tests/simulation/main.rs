@@ -3,6 +3,7 @@
 //! `SEED=n` replays one schedule and prints its story. `SCHEDULES=n` sets how many each scenario runs.
 
 mod actors;
+mod limits;
 mod producers;
 mod promises;
 mod schedule;

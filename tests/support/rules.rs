@@ -95,8 +95,7 @@ pub const ACCEPTED: &[&str] = &[
 ];
 
 pub const REFUSED_SCHEDULES: &[(&str, &str)] = &[
-    ("", "exactly one of cron, every and delay"),
-    ("every: 1h, delay: 1h", "exactly one of cron, every and delay"),
+    ("every: 1h, delay: 1h", "at most one of cron, every and delay"),
     ("cron: '0 0 * *'", "write 5 fields"),
     ("cron: 'CRON_TZ=UTC 0 0 * * *'", "spec.timeZone"),
     ("every: 500ms", "the shortest is 1s"),

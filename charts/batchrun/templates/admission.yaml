@@ -13,7 +13,7 @@ spec:
     resourceRules:
       - {apiGroups: [batchrun.dev], apiVersions: ["*"], resources: [batchruns], operations: [UPDATE]}
   validations:
-    - expression: "!has(oldObject.status.phase) || oldObject.status.phase != 'Succeeded' || object.spec == oldObject.spec"
+    - expression: "!has(oldObject.status.phase) || oldObject.status.phase != 'Succeeded' || has(oldObject.status.failedShards) && oldObject.status.failedShards != '' || object.spec == oldObject.spec"
       message: the run has succeeded, so nothing will run; create one under another name
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -45,7 +45,7 @@ spec:
         oldObject != null || !authorizer.group('batchrun.dev').resource(request.resource.resource).subresource('status')
         .namespace(request.namespace).check('update').allowed()
   validations:
-    {{- range list "reruns" "skips" }}
+    {{- range list "reruns" "skips" "redos" }}
     - expression: >-
         !has(object.spec.{{ . }}) || object.spec.{{ . }}.all(entry, !has(entry.by) || entry.by == request.userInfo.username
         || (oldObject != null && has(oldObject.spec.{{ . }}) && entry in oldObject.spec.{{ . }}))

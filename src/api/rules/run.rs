@@ -82,7 +82,7 @@ pub fn standing_alone(rules: &mut Rules) {
         rules.requests(list, most);
         rules.ids_or_failed(&format!("{list}[].shards"));
     }
-    rules.limit(&[("spec.skips[].reason", 200)]);
+    rules.limit(&[("spec.skips[].reason", 200), ("spec.dependsOn", 32), ("spec.dependsOn[].run", 63)]);
 }
 
 pub fn also_in_a_template(rules: &mut Rules) {
@@ -126,12 +126,22 @@ fn split(rules: &mut Rules) {
     );
     rules.add("spec", "has(self.shards.queue) || !self.closed", "only an open queue can be closed: remove closed");
     rules.add("spec.shards.buckets", "self >= 1 && self <= 10000000", "set buckets between 1 and 10,000,000");
-    rules.add("spec.shards.range", "self.from <= self.until", "until is below from: swap them");
+    rules.add(
+        "spec.shards.range",
+        "has(self.from) == has(self.until) && has(self.from) != has(self.discover)",
+        "give from and until, or else discover",
+    );
+    rules.add("spec.shards.range.discover", "size(self) > 0", "give a command that prints FROM UNTIL");
+    rules.add(
+        "spec.shards.range",
+        "!has(self.from) || !has(self.until) || self.from <= self.until",
+        "until is below from: swap them",
+    );
     rules.add("spec.shards.range.step", "self >= 1", "set step to 1 or more");
     // Dividing first cannot overflow. It may be off by two, and the operator checks the exact count.
     rules.add(
         "spec.shards.range",
-        "self.step < 1 || (self.from < 0 && self.until > 0 \
+        "!has(self.from) || !has(self.until) || self.step < 1 || (self.from < 0 && self.until > 0 \
          ? self.until / self.step - 10000000 <= self.from / self.step \
          : (self.until - self.from - 1) / self.step < 10000000)",
         "this makes more than 10,000,000 shards: raise step",

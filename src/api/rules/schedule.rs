@@ -29,8 +29,14 @@ pub fn all(rules: &mut Rules) {
 fn timing(rules: &mut Rules) {
     rules.add(
         "spec",
-        "[has(self.cron), has(self.every), has(self.delay)].exists_one(given, given)",
-        "give exactly one of cron, every and delay",
+        "[has(self.cron), has(self.every), has(self.delay)].filter(given, given).size() <= 1",
+        "give at most one of cron, every and delay",
+    );
+    rules.limit(&[("spec.requiredParams", 128), ("spec.requiredParams[]", 63)]);
+    rules.add(
+        "spec",
+        "!has(self.requiredParams) || !(has(self.cron) || has(self.every) || has(self.delay))",
+        "a firing can give no params: remove requiredParams, or remove the timing to make this a template",
     );
     rules.add("spec.cron", "self.indexOf('TZ=') < 0", "write the zone in spec.timeZone");
     rules.form(
@@ -69,6 +75,10 @@ fn requests(rules: &mut Rules) {
     rules.date("spec.reruns[].businessDate");
     rules.limit(&[("spec.reruns[].params", 128), ("spec.reruns[].params{}", 32_768)]);
     rules.add("spec.reruns[]", "has(self.businessDate) != has(self.run)", "give either businessDate or run");
+    rules.requests("spec.redos", 20);
+    rules.date("spec.redos[].businessDate");
+    rules.time("spec.redos[].expiresAt");
+    rules.limit(&[("spec.redos[].reason", 200)]);
     rules.requests("spec.backfills", 50);
     rules.date_or_time("spec.backfills[].from");
     rules.date_or_time("spec.backfills[].until");
@@ -87,6 +97,7 @@ fn requests(rules: &mut Rules) {
 }
 
 fn template(rules: &mut Rules) {
+    rules.add("spec.runTemplate.spec", "!has(self.dependsOn)", "use the schedule's own dependsOn");
     rules.add("spec.runTemplate.spec.suspend", "!self", "no run would ever start: use the schedule's own suspend");
     rules.add(
         "spec.runTemplate.spec.shards",

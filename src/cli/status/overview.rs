@@ -4,6 +4,7 @@ use kube::ResourceExt;
 
 use super::page::{Page, plain};
 use super::run::phase;
+use crate::api::BatchLimit;
 use crate::api::{BatchRun, BatchSchedule, ConditionType, Phase};
 use crate::cli::invocation::Invocation;
 use crate::text::count;
@@ -12,7 +13,12 @@ use crate::view::schedule::{rule, warnings};
 
 const RUNS_LISTED: usize = 30;
 
-pub fn page(invocation: &Invocation, mut runs: Vec<BatchRun>, schedules: &[BatchSchedule]) -> Page {
+pub fn page(
+    invocation: &Invocation,
+    mut runs: Vec<BatchRun>,
+    schedules: &[BatchSchedule],
+    limits: &[BatchLimit],
+) -> Page {
     let mut page = Page::default();
     let run_count = count(runs.len() as u64, "run");
     let schedule_count = count(schedules.len() as u64, "schedule");
@@ -22,7 +28,7 @@ pub fn page(invocation: &Invocation, mut runs: Vec<BatchRun>, schedules: &[Batch
     runs.sort_by_key(urgency);
     let listed = &runs[..runs.len().min(RUNS_LISTED)];
     let names = listed.iter().map(BatchRun::name_any).chain(schedules.iter().map(BatchSchedule::name_any));
-    let width = names.map(|name| name.len()).max().unwrap_or(0);
+    let width = names.chain(limits.iter().map(BatchLimit::name_any)).map(|name| name.len()).max().unwrap_or(0);
 
     if !runs.is_empty() {
         page.heading("Runs that have not succeeded");
@@ -37,6 +43,12 @@ pub fn page(invocation: &Invocation, mut runs: Vec<BatchRun>, schedules: &[Batch
     for schedule in schedules {
         page.line(format!("  {:width$}  {}", schedule.name_any(), schedule_summary(schedule)));
     }
+    if !limits.is_empty() {
+        page.heading("Limits");
+    }
+    for limit in limits {
+        page.line(format!("  {:width$}  {}", limit.name_any(), plain(&crate::view::limit::summary(limit))));
+    }
     if let Some(most_urgent) = runs.first() {
         page.next(&[invocation.command(&format!("status {}", most_urgent.name_any()))]);
     }
@@ -48,6 +60,10 @@ fn run_summary(run: &BatchRun) -> String {
     let mut summary = format!("{:9}  {}", phase(status.phase), counts(&status));
     if let Some(blocked) = status.holds(ConditionType::Blocked) {
         summary += &format!("; {}", plain(&blocked.reason));
+    } else if let Some(wait) =
+        status.holds(ConditionType::Reconciling).filter(|state| state.reason == "WaitingForLimit")
+    {
+        summary += &format!("; {}", plain(&wait.message));
     }
     summary
 }

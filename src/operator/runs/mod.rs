@@ -19,6 +19,7 @@ use super::shared::{Scope, Shared};
 use super::workers::inputs::InputsWatch;
 use super::workers::objects::WorkerTemplate;
 use super::workers::{self, WorkerDeployment};
+use crate::api::names::UPSTREAM_TOTALS_ANNOTATION;
 use crate::api::names::{FOLLOWED_ANNOTATION, STARTED_ANNOTATION};
 use crate::api::{BatchRun, RunState, Status};
 use crate::cache::GuardedRun;
@@ -30,10 +31,14 @@ use crate::queue::items::PRODUCER_NODE;
 use crate::queue::layout::Tree;
 use crate::queue::znodes::Query;
 use crate::queue::zookeeper::Pool;
+use crate::run::dependencies;
 use crate::run::schedule_link::ScheduleLink;
 use crate::run::{BlockReason, Blocker, Observed, Placement, RunInput, SpecError, ValidRun, restarts};
 use producers::ProducerAccess;
 use publish::StatusWriter;
+
+/// A held run looks at its dependencies in the cache so often.
+const DEPENDENCY_POLL: Millis = SECOND / 2;
 
 /// What is kept between passes saves work, and no decision rests on it.
 pub struct RunReconciler {
@@ -124,10 +129,12 @@ impl RunReconciler {
         let status = resource.status.clone().unwrap_or_default();
         let placement = self.current_placement(parsed, &status, scope).await?;
         let template = WorkerTemplate { run, placement: &placement, is_valid: parsed.bad_edit.is_none() };
+        let upstream = upstream_totals(resource, run, &status, scope);
         let observed = Observed {
             producers: self.producers.serve(shared, run, &status).await,
             fleet: self.workers.observe(scope, template, status.image.as_ref()).await,
-            held: parsed.link.held.as_ref().map(|hold| hold.text().into()),
+            held: parsed.link.held.as_ref().map(|hold| hold.text().into()).or(upstream.clone().err()),
+            upstream_totals: upstream.clone().unwrap_or_default(),
             bad_edit: parsed.bad_edit.clone(),
             // Suspending a Job stops its tasks.
             is_interrupted: run.policy.suspend && jobs::owner_of(resource).is_some(),
@@ -137,7 +144,7 @@ impl RunReconciler {
 
         let znodes = shared.pool(&placement.pool);
         let was_finished = status.is_finished();
-        let mut writer = StatusWriter::new(shared, run, &placement, resource, &mut self.superseded);
+        let mut writer = StatusWriter::new(shared, input, resource, &mut self.superseded);
         let now = shared.clock.now();
         let mut pass =
             self.driver.pass(znodes.as_ref().map_err(String::as_str), &mut writer, input, status, now).await?;
@@ -157,7 +164,15 @@ impl RunReconciler {
         }
         self.watch_queue(scope, run, znodes.ok().zip(pass.tree.clone()));
         let expiry = expiry::delete_if_due(scope, resource, &parsed.link, now).await?;
-        Ok([self.next_wake(input, &pass, was_finished, now), followed_until, expiry].into_iter().flatten().min())
+        Ok([
+            self.next_wake(input, &pass, was_finished, now),
+            followed_until,
+            expiry,
+            upstream.is_err().then_some(now + DEPENDENCY_POLL),
+        ]
+        .into_iter()
+        .flatten()
+        .min())
     }
 
     /// Adds what the spec alone does not tell.
@@ -205,6 +220,23 @@ impl RunReconciler {
         let forwarding = changes.map(move |()| Ok(reference.clone())).forward(scope.wake_run.clone());
         self.queue_watch = Some((tree, AbortOnDropHandle::new(tokio::spawn(async { drop(forwarding.await) }))));
     }
+}
+
+/// An error says what the run waits for. A run that has started keeps the totals that it started with.
+fn upstream_totals(
+    resource: &BatchRun,
+    run: &ValidRun,
+    status: &Status,
+    scope: &Scope,
+) -> Result<Option<String>, String> {
+    if run.policy.depends_on.is_empty() || status.start_time.is_some() {
+        return Ok(resource.annotations().get(UPSTREAM_TOTALS_ANNOTATION).cloned());
+    }
+    let find = |name: &str| {
+        let cached = scope.runs.get(&ObjectRef::new(name).within(&run.namespace))?;
+        cached.0.as_ref().ok().map(|run| Box::new(run.clone()))
+    };
+    dependencies::totals(run, find).map(Some)
 }
 
 /// `batchrun run` reads the tasks' output from the pods' logs, and renews this time for as long as it does.

@@ -9,10 +9,12 @@ use tracing::warn;
 
 use super::outputs;
 use crate::api::names::STARTED_ANNOTATION;
+use crate::api::names::{BUSINESS_DATE_LABEL, UPSTREAM_TOTALS_ANNOTATION};
 use crate::api::{BatchRun, Status};
 use crate::driver::{Publisher, StatusUpdate};
 use crate::operator::report::events;
 use crate::operator::shared::{Shared, patch_params, post_params};
+use crate::run::RunInput;
 use crate::run::{Placement, ValidRun};
 use crate::store::records::RunRecord;
 
@@ -20,6 +22,7 @@ pub struct StatusWriter<'a> {
     shared: &'a Shared,
     run: &'a ValidRun,
     placement: &'a Placement,
+    upstream_totals: Option<&'a str>,
     cached: &'a BatchRun,
     /// The run as this pass last wrote it, which is newer than `cached`.
     written: Option<BatchRun>,
@@ -29,14 +32,10 @@ pub struct StatusWriter<'a> {
 }
 
 impl<'a> StatusWriter<'a> {
-    pub fn new(
-        shared: &'a Shared,
-        run: &'a ValidRun,
-        placement: &'a Placement,
-        cached: &'a BatchRun,
-        superseded: &'a mut Vec<String>,
-    ) -> Self {
-        Self { shared, run, placement, cached, written: None, superseded, lost_pods: BTreeSet::new() }
+    pub fn new(shared: &'a Shared, input: RunInput<'a>, cached: &'a BatchRun, superseded: &'a mut Vec<String>) -> Self {
+        let RunInput { run, placement, observed } = input;
+        let upstream_totals = observed.upstream_totals.as_deref();
+        Self { shared, run, placement, upstream_totals, cached, written: None, superseded, lost_pods: BTreeSet::new() }
     }
 
     /// The pods that, by what was published, died while running shards.
@@ -71,9 +70,20 @@ impl Publisher for StatusWriter<'_> {
         }
         let runs = Api::<BatchRun>::namespaced(self.shared.client.clone(), namespace);
         let mut resource = self.written.take().unwrap_or_else(|| self.cached.clone());
-        if update.status.start_time.is_some() && resource.annotations().get(STARTED_ANNOTATION) != Some(uid) {
-            let metadata =
-                json!({"resourceVersion": resource.resource_version(), "annotations": {STARTED_ANNOTATION: uid}});
+        let date = self.run.work.business_date.map(|date| date.to_string());
+        let has_started = update.status.start_time.is_some();
+        let lacks_mark = has_started && resource.annotations().get(STARTED_ANNOTATION) != Some(uid);
+        let lacks_label = date.is_some() && resource.labels().get(BUSINESS_DATE_LABEL) != date.as_ref();
+        if lacks_mark || lacks_label {
+            let mut metadata = json!({"resourceVersion": resource.resource_version()});
+            if lacks_mark {
+                // A null adds nothing.
+                metadata["annotations"] =
+                    json!({STARTED_ANNOTATION: uid, UPSTREAM_TOTALS_ANNOTATION: self.upstream_totals});
+            }
+            if lacks_label {
+                metadata["labels"] = json!({BUSINESS_DATE_LABEL: date});
+            }
             let annotated = runs.patch(name, &patch_params(), &Patch::Merge(json!({"metadata": metadata}))).await?;
             self.note_superseded(&resource, &annotated);
             resource = annotated;

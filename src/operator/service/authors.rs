@@ -1,4 +1,4 @@
-//! Who wrote a rerun or a skip that names nobody, as one from Git does: the field manager.
+//! Who wrote a rerun, a skip or a redo that names nobody, as one from Git does: the field manager.
 //!
 //! The caches drop `managedFields`, so they are read anew while such an entry waits to be acted on.
 
@@ -34,7 +34,13 @@ pub async fn of_run<'a>(shared: &Shared, run: &'a BatchRun) -> kube::Result<Cow<
 pub async fn of_schedule<'a>(shared: &Shared, schedule: &'a BatchSchedule) -> kube::Result<Cow<'a, BatchSchedule>> {
     let is_handled =
         |id: &String| schedule.status.iter().flat_map(|status| &status.reruns).any(|record| record.id == *id);
-    if schedule.spec.reruns.iter().flatten().all(|entry| entry.rerun.by.is_some() || is_handled(&entry.rerun.id)) {
+    let is_taken_up =
+        |id: &String| schedule.status.iter().flat_map(|status| &status.redos).any(|record| record.id == *id);
+    let are_reruns_signed =
+        schedule.spec.reruns.iter().flatten().all(|entry| entry.rerun.by.is_some() || is_handled(&entry.rerun.id));
+    let are_redos_signed =
+        schedule.spec.redos.iter().flatten().all(|entry| entry.by.is_some() || is_taken_up(&entry.id));
+    if are_reruns_signed && are_redos_signed {
         return Ok(Cow::Borrowed(schedule));
     }
     let schedules = shared.api::<BatchSchedule>(&schedule.namespace().unwrap_or_default());
@@ -42,6 +48,9 @@ pub async fn of_schedule<'a>(shared: &Shared, schedule: &'a BatchSchedule) -> ku
     let mut schedule = schedule.clone();
     for rerun in schedule.spec.reruns.iter_mut().flatten().map(|entry| &mut entry.rerun) {
         rerun.by = rerun.by.take().or_else(|| manager(stored.managed_fields(), "reruns", &rerun.id));
+    }
+    for redo in schedule.spec.redos.iter_mut().flatten() {
+        redo.by = redo.by.take().or_else(|| manager(stored.managed_fields(), "redos", &redo.id));
     }
     Ok(Cow::Owned(schedule))
 }

@@ -15,6 +15,7 @@ const BOARD_VERSION: i32 = 9;
 /// The only worker of a queue that allows no failed shard. It has two slots, and is running `shards`.
 fn running(shards: &[ShardId]) -> Membership {
     let plan = Plan {
+        upstream_totals: None,
         format: FORMAT,
         name: "run".into(),
         namespace: "default".into(),

@@ -31,6 +31,8 @@ pub struct ValidRun {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    /// Who asked for it to repeat another run's work, and why.
+    pub redo: Option<String>,
     pub reference: ObjectReference,
     pub generation: i64,
     /// The name of its schedule, or else its own.
@@ -81,6 +83,7 @@ impl ValidRun {
             name,
             namespace: resource.namespace().unwrap_or_else(|| "default".into()),
             uid: resource.uid().unwrap_or_default(),
+            redo: resource.annotations().get(crate::api::names::REDO_ANNOTATION).map(|note| text::one_line(note, 600)),
             reference: resource.object_ref(&()),
             generation: resource.metadata.generation.unwrap_or(1),
             workload,

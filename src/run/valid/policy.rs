@@ -22,6 +22,9 @@ pub struct Policy {
     /// `None` if it names no limit.
     pub terms: Option<Terms>,
     pub rate: Option<Rate>,
+    pub tolerance: Tolerance,
+    /// The runs that must succeed first.
+    pub depends_on: Vec<String>,
     pub memory_growth: Option<MemoryGrowth>,
     pub deadline: Option<Millis>,
     pub finish_by: Option<Millis>,
@@ -44,6 +47,10 @@ impl Policy {
             memory_growth,
             max_workers,
             terms: terms(spec, max_workers),
+            tolerance: faults
+                .or_default(spec.tolerated_failures.as_ref().map(Tolerance::new).transpose())
+                .unwrap_or(Tolerance::Count(0)),
+            depends_on: spec.depends_on.iter().flatten().map(|dependency| dependency.run.clone()).collect(),
             rate: faults.or_default(optional("workers.rate", &spec.workers.rate, str::parse)),
             deadline: faults.or_default(optional("deadline", &spec.deadline, parse_duration)),
             finish_by: faults.or_default(optional("finishBy", &spec.finish_by, parse_time)),
@@ -93,6 +100,37 @@ fn settings(
         max_failed: spec.max_failed_shards.unwrap_or(most_failed).clamp(0, most_failed) as u64,
         pause_at: first_held_back(spec),
         output_as_message: task.container().termination_message_policy.as_deref() == Some("FallbackToLogsOnError"),
+    }
+}
+
+/// How many failed shards a run may succeed with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tolerance {
+    Count(u64),
+    PerHundredMillion(u64),
+}
+
+impl Tolerance {
+    fn new(value: &IntOrString) -> Result<Self, SpecError> {
+        let text = match value {
+            IntOrString::Int(count) => count.to_string(),
+            IntOrString::String(text) => text.clone(),
+        };
+        let parsed = match text.strip_suffix('%') {
+            // Whole numbers from here on, so that 29% of 100 is not just under 29.
+            Some(percent) => {
+                percent.parse::<f64>().ok().map(|percent| Self::PerHundredMillion((percent * 1e6).round() as u64))
+            }
+            None => text.parse().ok().map(Self::Count),
+        };
+        parsed.ok_or(SpecError::new("toleratedFailures", "write a count, or a share like \"0.5%\""))
+    }
+
+    pub fn among(self, shards: u64) -> u64 {
+        match self {
+            Self::Count(count) => count,
+            Self::PerHundredMillion(share) => shards.saturating_mul(share) / 100_000_000,
+        }
     }
 }
 

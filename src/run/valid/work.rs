@@ -18,6 +18,8 @@ pub struct Work {
     /// The shards that `only` names.
     only: Option<IdSet>,
     pub discover: Option<Vec<String>>,
+    /// Set if `discover` prints the bounds of a range with this step, and no items.
+    range_step: Option<u64>,
     pub list: ListSettings,
     pub open_queue: Option<OpenQueue>,
     pub business_date: Option<Date>,
@@ -50,10 +52,12 @@ impl Work {
             secret_name: queue.secret_name(run_name),
             makes_secret: queue.producer_secret_name.is_none(),
         });
+        let discovered_range = shards.range.as_ref().filter(|range| range.discover.is_some());
         let work = Self {
             split: split(shards, &anchors)?,
             only: optional("shards.only", &shards.only, str::parse)?,
-            discover: shards.discover.clone(),
+            discover: shards.discover.clone().or(discovered_range.and_then(|range| range.discover.clone())),
+            range_step: discovered_range.map(|range| range.step as u64),
             list: ListSettings {
                 format: shards.format.unwrap_or_default(),
                 batch_size: shards.batch_size.map(|size| size as u32),
@@ -80,7 +84,23 @@ impl Work {
         Err(SpecError::new("shards.only", problem))
     }
 
+    /// Whether what `discover` printed can be this run's split.
+    pub fn check_listed(&self, lines: &[String]) -> Result<(), SpecError> {
+        let size = match self.range_step {
+            Some(step) => listed_range(lines, step)?.count(),
+            None => lines.len() as u64,
+        };
+        self.check_only(size)
+    }
+
+    pub fn has_listed_range(&self) -> bool {
+        self.range_step.is_some()
+    }
+
     pub fn split(&self, status: &Status) -> Split {
+        if let (Some(step), Some(lines)) = (self.range_step, &status.discovered_items) {
+            return listed_range(lines, step).unwrap_or(self.split.clone());
+        }
         match (&self.discover, &status.discovered_items, &status.stored_list) {
             (Some(_), Some(items), _) => Split::Items(items.clone()),
             (Some(_), _, Some(list)) => Split::Stored(list.clone()),
@@ -91,6 +111,7 @@ impl Work {
     /// The run's shards, as far as they are known.
     pub fn selected(&self, status: &Status) -> IdSet {
         let known = match (&self.discover, &self.open_queue) {
+            _ if self.has_listed_range() => self.split(status).count(),
             (Some(_), _) => status.listed_count().unwrap_or_default(),
             (_, Some(_)) => status.queue.accepted.unwrap_or_default(),
             _ => self.split.count(),
@@ -116,11 +137,8 @@ fn split(shards: &Shards, anchors: &Anchors) -> Result<Split, SpecError> {
     if let Some(range) = &shards.range {
         let step = u64::try_from(range.step).ok().filter(|step| *step > 0);
         let step = step.ok_or(SpecError::new("shards.range.step", "set it to 1 or more"))?;
-        let split = Split::Range { from: range.from, until: range.until.max(range.from), step };
-        if split.count() > MAX_SHARDS {
-            return Err(SpecError::new("shards.range", "this makes more than 10,000,000 shards; raise step"));
-        }
-        Ok(split)
+        check_texts("shards.range.discover", range.discover.iter().flatten(), 64)?;
+        range_split(range.from.unwrap_or_default(), range.until.unwrap_or_default(), step)
     } else if let Some(spec) = &shards.windows {
         let zone = spec.time_zone.as_deref().unwrap_or_default();
         let windows = TimeWindows::new(&spec.from, &spec.until, &spec.every, zone, anchors);
@@ -137,5 +155,29 @@ fn split(shards: &Shards, anchors: &Anchors) -> Result<Split, SpecError> {
         let buckets = shards.buckets.and_then(|buckets| u64::try_from(buckets).ok());
         let buckets = buckets.filter(|buckets| (1..=MAX_SHARDS).contains(buckets));
         buckets.map(Split::Buckets).ok_or(SpecError::new("shards.buckets", "set it between 1 and 10,000,000"))
+    }
+}
+
+fn range_split(from: i64, until: i64, step: u64) -> Result<Split, SpecError> {
+    let split = Split::Range { from, until: until.max(from), step };
+    if split.count() > MAX_SHARDS {
+        return Err(SpecError::new("shards.range", "this makes more than 10,000,000 shards; raise step"));
+    }
+    Ok(split)
+}
+
+/// The bounds may be apart as `psql`, `mysql` or a CSV puts them.
+fn listed_range(lines: &[String], step: u64) -> Result<Split, SpecError> {
+    let words = lines.iter().flat_map(|line| line.split([' ', '\t', '|', ','])).filter(|word| !word.is_empty());
+    let numbers: Result<Vec<i64>, _> = words.take(3).map(str::parse).collect();
+    match numbers.as_deref() {
+        Ok([from, until]) if from <= until => range_split(*from, *until, step),
+        _ => {
+            let printed = crate::text::one_line(&lines[..lines.len().min(3)].join(" "), 60);
+            Err(SpecError::new(
+                "shards.range.discover",
+                format!("it printed {printed:?}; print two whole numbers, FROM UNTIL, the lower first"),
+            ))
+        }
     }
 }

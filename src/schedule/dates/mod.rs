@@ -71,8 +71,8 @@ impl DateRules<'_> {
     pub fn note_start(&self, status: &mut ScheduleStatus, child: &Child) {
         let record = self.record(status, child.business_date);
         let only_firing = self.only_firing(record);
-        let names_its_firing =
-            child.origin != Origin::Trigger || child.run.annotations().contains_key(STANDS_IN_ANNOTATION);
+        let names_its_firing = matches!(child.origin, Origin::Firing | Origin::Backfill)
+            || child.run.annotations().contains_key(STANDS_IN_ANNOTATION);
         let run = child.name.clone();
         let Some(time) = (if names_its_firing { Some(child.time) } else { only_firing }) else {
             record.trigger = Some(TriggerRecord { run, state: FiringState::Unfinished });

@@ -28,6 +28,8 @@ pub enum Recurrence {
     Cron(Box<Cron>),
     Every(Millis),
     Delay(Millis),
+    /// A template, which runs only when it is triggered.
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +68,7 @@ impl Timetable {
         let after_delay =
             optional("initialDelay", &timing.initial_delay, clock::parse_duration)?.map(|wait| created + wait);
         Ok(Self {
-            recurrence: cron.or(every).or(delay).ok_or(SpecError::new("cron", "give one of cron, every and delay"))?,
+            recurrence: cron.or(every).or(delay).unwrap_or(Recurrence::Never),
             zone: optional("timeZone", &timing.time_zone, time_zone)?.unwrap_or(TimeZone::UTC),
             offset_days: timing.business_date_offset.clamp(-MAX_OFFSET_DAYS, MAX_OFFSET_DAYS),
             start: start_at.max(after_delay).unwrap_or(created),
@@ -79,7 +81,12 @@ impl Timetable {
         match &self.recurrence {
             Recurrence::Cron(cron) => cron.fires_within_a_minute(),
             Recurrence::Every(period) | Recurrence::Delay(period) => *period < 60 * SECOND,
+            Recurrence::Never => false,
         }
+    }
+
+    pub fn is_template(&self) -> bool {
+        matches!(self.recurrence, Recurrence::Never)
     }
 
     pub fn is_delay(&self) -> bool {
@@ -90,6 +97,7 @@ impl Timetable {
         match &self.recurrence {
             Recurrence::Cron(cron) => cron.fires_within_a_day(),
             Recurrence::Every(period) | Recurrence::Delay(period) => *period < DAY,
+            Recurrence::Never => false,
         }
     }
 
@@ -126,6 +134,7 @@ impl Timetable {
                 self.start + (whole_periods + 1) * period
             }
             Recurrence::Delay(_) => after + 1,
+            Recurrence::Never => return None,
         };
         let is_in_range = jiff::Timestamp::from_millisecond(time).is_ok();
         is_in_range.then(|| (time, self.business_date_at(time)))
@@ -197,6 +206,7 @@ impl Timetable {
     pub fn previous_date(&self, business_date: Date) -> Option<Date> {
         let has_instant = |date: Date| match &self.recurrence {
             Recurrence::Cron(cron) => cron.fires_on(date.saturating_sub(self.offset_days.days())),
+            Recurrence::Never => true,
             Recurrence::Every(_) | Recurrence::Delay(_) => {
                 let first = self.day_start(date).and_then(|day_start| self.instant_after(day_start - 1));
                 first.is_some_and(|(_, its_date)| its_date == date)

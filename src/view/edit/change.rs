@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::checks::why_pointless;
 use super::request::Edit;
+use crate::api::Redo;
 use crate::api::manifest::Resource;
 use crate::api::{Backfill, BatchRun, BatchSchedule, Kind, Rerun, ScheduleRerun, Skip};
 use crate::clock::Millis;
@@ -58,9 +59,10 @@ pub fn change(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Millis) ->
         }
     }
     let mut lines = lines(target.kind(), &name, field, &json!([value]));
+    make_room(target, field, &mut entries);
     entries.push(value);
     let mut patch = json!({field: entries});
-    if let (Edit::Rerun(entry), Resource::Run(run)) = (edit, target) {
+    if let (Edit::Rerun(entry), Resource::Run(_)) = (edit, target) {
         // A run's reruns have no params, so they go into its own spec.
         if let Some(params) = &entry.params {
             patch["params"] = json!(params);
@@ -69,9 +71,6 @@ pub fn change(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Millis) ->
                 lines += &format!("    {}: {}\n", json!(key), json!(text));
             }
         }
-        if let Some(schedule_lines) = lines_for_schedule_of(run, entry) {
-            lines = schedule_lines;
-        }
     }
     Ok(Change { patch: (!is_made_already).then_some(patch), lines })
 }
@@ -79,7 +78,7 @@ pub fn change(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Millis) ->
 impl Change {
     /// Names the user in the entry that the patch adds. The lines for Git stay as they are, since another applies them.
     pub fn sign(&mut self, user: &str) {
-        for list in ["reruns", "skips"] {
+        for list in ["reruns", "skips", "redos"] {
             let added = self.patch.as_mut().and_then(|patch| patch.get_mut(list)?.as_array_mut()?.last_mut());
             if let Some(entry) = added {
                 entry["by"] = user.into();
@@ -94,11 +93,30 @@ fn without_author(entry: &Value) -> Value {
     fields.into()
 }
 
-/// Git has a schedule and not the runs that it makes, so the rerun of such a run is committed to the schedule.
-fn lines_for_schedule_of(run: &BatchRun, entry: &ScheduleRerun) -> Option<String> {
-    let link = ScheduleLink::of(run);
-    let entry = ScheduleRerun { run: Some(run.name_any()), ..entry.clone() };
-    Some(lines(Kind::Schedule, link.schedule_name()?, "reruns", &json!([entry])))
+/// A schedule's lists are bounded, and it lives for years. So the oldest entry that a command added and that has done its
+/// work makes way. Status still has its record.
+fn make_room(target: &Resource, field: &str, entries: &mut Vec<Value>) {
+    let Resource::Schedule(schedule) = target else { return };
+    let status = schedule.status.clone().unwrap_or_default();
+    let (most, done): (usize, Vec<_>) = match field {
+        "reruns" => (100, status.reruns.iter().map(|record| &record.id).collect()),
+        "redos" => (20, status.redos.iter().filter(|record| record.ended.is_some()).map(|record| &record.id).collect()),
+        _ => return,
+    };
+    let is_spent = |entry: &Value| entry["by"].is_string() && done.iter().any(|id| entry["id"] == **id);
+    if entries.len() >= most
+        && let Some(oldest) = entries.iter().position(is_spent)
+    {
+        entries.remove(oldest);
+    }
+}
+
+/// The same rerun as an edit of the run's schedule, which brings its current template along. Returns that schedule's
+/// name too.
+pub fn through_schedule(edit: &Edit, target: &Resource) -> Option<(String, Edit)> {
+    let (Edit::Rerun(entry), Resource::Run(run)) = (edit, target) else { return None };
+    let schedule = ScheduleLink::of(run).schedule_name()?.to_owned();
+    Some((schedule, Edit::Rerun(ScheduleRerun { run: Some(run.name_any()), ..entry.clone() })))
 }
 
 /// Whether status records an entry with the edit's id. Such an id is ignored if it comes again.
@@ -107,6 +125,7 @@ fn was_acted_on(edit: &Edit, target: &Resource) -> bool {
         Edit::Rerun(ScheduleRerun { rerun: Rerun { id, .. }, .. }) => ("reruns", id),
         Edit::Skip(Skip { id, .. }) => ("skips", id),
         Edit::Backfill(Backfill { id, .. }) => ("backfills", id),
+        Edit::Redo(Redo { id, .. }) => ("redos", id),
         Edit::Suspend(_) | Edit::Close => return false,
     };
     let status = match target {
@@ -125,12 +144,18 @@ fn field_and_value(
     runs: &[BatchRun],
 ) -> Result<(&'static str, Value), String> {
     match (edit, target) {
+        // A run that is both suspended and at a pause goes on one step at a time.
+        (Edit::Suspend(false), Resource::Run(run)) if !run.spec.suspend && run.spec.pause_after.is_some() => {
+            Ok(("pauseAfter", Value::Null))
+        }
         (Edit::Suspend(suspend), _) => Ok(("suspend", json!(suspend))),
         (Edit::Rerun(ScheduleRerun { business_date: Some(_), .. }), Resource::Run(_)) => {
             Err(format!("{name} is a run, and a business date finds the run of a schedule; leave it out"))
         }
         (Edit::Rerun(entry), Resource::Run(_)) => Ok(("reruns", json!(entry.rerun))),
-        (Edit::Rerun(entry), Resource::Schedule(_)) if entry.business_date.is_some() => Ok(("reruns", json!(entry))),
+        (Edit::Rerun(entry), Resource::Schedule(_)) if entry.business_date.is_some() || entry.run.is_some() => {
+            Ok(("reruns", json!(entry)))
+        }
         (Edit::Rerun(entry), Resource::Schedule(schedule)) => {
             // A repeated command keeps the run that it chose the first time.
             let earlier = schedule.spec.reruns.iter().flatten().find(|known| known.rerun.id == entry.rerun.id);
@@ -143,7 +168,8 @@ fn field_and_value(
         (Edit::Close, _) => Err(format!("{name} is not an open queue")),
         (Edit::Skip(_), Resource::Schedule(_)) => Err(format!("{name} is a schedule; name one of its runs")),
         (Edit::Backfill(entry), Resource::Schedule(_)) => Ok(("backfills", json!(entry))),
-        (Edit::Backfill(_), Resource::Run(_)) => Err(format!("{name} is a run; name a schedule")),
+        (Edit::Redo(entry), Resource::Schedule(_)) => Ok(("redos", json!(entry))),
+        (Edit::Backfill(_) | Edit::Redo(_), Resource::Run(_)) => Err(format!("{name} is a run; name a schedule")),
     }
 }
 

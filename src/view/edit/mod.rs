@@ -1,8 +1,8 @@
-//! The edits that the command line and the dashboard offer: rerun, skip, suspend, resume, close and backfill.
+//! The edits that the command line and the dashboard offer: rerun, skip, suspend, resume, close, backfill and redo.
 
 mod change;
 mod checks;
 mod request;
 
-pub use change::{Change, change};
+pub use change::{Change, change, through_schedule};
 pub use request::{Edit, default_id};

@@ -1,5 +1,6 @@
 //! What a user asks for.
 
+use crate::api::Redo;
 use crate::api::{Backfill, ScheduleRerun, Skip};
 use crate::clock::{self, Millis};
 
@@ -10,6 +11,7 @@ pub enum Edit {
     Suspend(bool),
     Close,
     Backfill(Backfill),
+    Redo(Redo),
 }
 
 /// An id for an entry that the user gave none.
