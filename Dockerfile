@@ -6,10 +6,11 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock Makefile ./
 COPY benches benches
 COPY src src
-RUN make build && cp /etc/ssl/certs/ca-certificates.crt dist/
+ARG PROFILE=dist
+RUN make build PROFILE=$PROFILE && cp /etc/ssl/certs/ca-certificates.crt dist/
 
 FROM scratch
-COPY --from=build /src/dist/batchrun /batchrun
+COPY --from=build /src/dist/batchrun /src/dist/batchrun-agent /
 # For the store's bucket.
 COPY --from=build /src/dist/ca-certificates.crt /etc/ssl/certs/
 USER 65532:65532

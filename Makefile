@@ -1,6 +1,8 @@
 TARGET := $(shell rustc -vV | sed -n 's/^host: //p')
 # Static, so that the agent runs in any image.
 STATIC := $(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)
+# `dist` adds link-time optimisation, which takes minutes.
+PROFILE ?= release
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Ends a test program that hangs outside the waits, which have limits of their own. macOS has no `timeout`.
 LIMIT := $(if $(findstring linux,$(TARGET)),timeout --foreground 30m)
@@ -58,9 +60,9 @@ lint:
 	CONDA_PREFIX=$(CURDIR)/.tools tsc --noEmit --strict --allowJs --checkJs --target esnext --module esnext --moduleDetection force src/ui/live.js
 
 build:
-	RUSTFLAGS='$(STATIC)' cargo build --locked --release --target $(TARGET)
+	RUSTFLAGS='$(STATIC)' cargo build --locked --profile $(PROFILE) --target $(TARGET)
 	mkdir -p dist
-	install target/$(TARGET)/release/batchrun dist/batchrun
+	install $(addprefix target/$(TARGET)/$(PROFILE)/,batchrun batchrun-agent) dist
 	ln -sf batchrun dist/kubectl-batchrun
 
 # The throwaway cluster with the chart installed, left running. End it with dev/cluster down.
@@ -80,7 +82,7 @@ generate:
 # Every benchmark beside its peer, or those that ROWS names.
 bench:
 	dev/install cluster tests tools
-	RUSTFLAGS='$(STATIC)' IMAGES= dev/in-cluster bench --target $(TARGET) --bench peers -- $(ROWS)
+	RUSTFLAGS='$(STATIC)' PROFILE=dist IMAGES= dev/in-cluster bench --profile dist --target $(TARGET) --bench peers -- $(ROWS)
 
 # The ledger under 500 faults, and an open queue under 40.
 soak: soak-nodes

@@ -207,3 +207,69 @@ pub fn a_million_records() {
         println!("{verb}, of 1,000,000 shards: {:.2} s", median(times));
     }
 }
+
+/// The first run goes in the order of IDs, with each time up to 20% off. The second goes by what that one took.
+pub fn longest_first() {
+    let mut overshoots = (Vec::new(), Vec::new());
+    for seed in 1..=10 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut normal = || (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
+        let lengths: Vec<f64> = (0..256).map(|_| 0.2 * (1.5 * normal()).exp()).collect();
+        let earlier: Vec<f64> = lengths.iter().map(|length| length * (0.8 + 0.4 * rng.f64())).collect();
+        let sleeping = |lengths: &[f64], spec: &str| {
+            let words: Vec<_> = lengths.iter().map(|length| format!("{length:.3}")).collect();
+            let script = json!(format!("set -- {}; shift $BATCHRUN_SHARD; exec sleep $1", words.join(" ")));
+            running(&format!("[sh, -c, {script}]"), &format!("shards: {{buckets: 256}}, {spec}"))
+        };
+        let bound = |lengths: &[f64]| lengths.iter().copied().fold(lengths.iter().sum::<f64>() / 16.0, f64::max);
+        let store = tempfile::tempdir().unwrap();
+        overshoots.0.push(time_with_store(&sleeping(&earlier, "order: Id"), Some(store.path())) / bound(&earlier));
+        overshoots
+            .1
+            .push(time_with_store(&sleeping(&lengths, "order: LongestFirst"), Some(store.path())) / bound(&lengths));
+    }
+    let percent = |ratios: &[f64]| (ratios.iter().sum::<f64>() / ratios.len() as f64 - 1.0) * 100.0;
+    println!(
+        "256 log-normal shards, over the lower bound: {:.1}% longest first; {:.1}% in ID order  ({:.2?})",
+        percent(&overshoots.1),
+        percent(&overshoots.0),
+        overshoots.1
+    );
+}
+
+/// From a cold start: each run starts a ZooKeeper of its own.
+pub fn beside_parallel() {
+    for count in [10, 20_000] {
+        let folder = tempfile::tempdir().unwrap();
+        let (items, log) = (folder.path().join("items"), folder.path().join("log"));
+        std::fs::write(&items, (0..count).map(|n| format!("{n}\n")).collect::<String>()).unwrap();
+        let ours = || {
+            let mut command = batchrun();
+            command.env_remove("LD_LIBRARY_PATH").args(["run", "--local", "-j", "16", "--items"]).arg(&items).args([
+                "--",
+                "/bin/true",
+                "{}",
+            ]);
+            seconds(|| drop(run(&mut command, "").ok()))
+        };
+        let theirs = || {
+            let mut command = Command::new("parallel");
+            command
+                .env_remove("LD_LIBRARY_PATH")
+                .args(["-j16", "--joblog"])
+                .arg(&log)
+                .args(["/bin/true", "::::"])
+                .arg(&items);
+            seconds(|| drop(run(&mut command, "").ok()))
+        };
+        compare(&format!("{count} x /bin/true through run --local"), "GNU parallel", 1, ours, theirs);
+    }
+}
+
+pub fn failing_twice() {
+    let attempts = |shards, script| {
+        running(&format!("[sh, -c, {script:?}]"), &format!("shards: {{buckets: {shards}}}, retry: {{backoff: 0s}}"))
+    };
+    let (failing, succeeding) = (attempts(3000, "[ $BATCHRUN_ATTEMPT = 3 ]"), attempts(9000, ":"));
+    compare("3,000 shards that each fail twice", "9,000 that succeed", 3, || time(&failing), || time(&succeeding));
+}

@@ -75,6 +75,11 @@ pub struct BatchRunSpec {
     pub priority: Option<i32>,
     /// Only so many of the lowest shards may start. Then the run is `Suspended` until this is raised or removed.
     pub pause_after: Option<i64>,
+    /// With `LongestFirst`, the shards that took longest in an earlier run start first, so that none of them starts last.
+    /// By default, and where the store has no such run, shards start in the order of their IDs.
+    pub order: Option<Order>,
+    /// The run or schedule whose times `order` goes by. The run's own schedule by default.
+    pub order_from: Option<String>,
     /// Makes the command a long-lived server, and each attempt a request to it.
     pub http: Option<Http>,
     /// Also passes ElasticJob's sharding context to the task.
@@ -346,4 +351,10 @@ pub struct Skip {
 pub struct RunDependency {
     /// The name of a BatchRun.
     pub run: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    Id,
+    LongestFirst,
 }

@@ -1,5 +1,6 @@
 //! The command line: one file for each verb that does more than call a module.
 
+pub mod agent;
 mod convert;
 mod doctor;
 mod edit;
@@ -22,7 +23,6 @@ mod status;
 mod trigger;
 mod wait;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -86,9 +86,6 @@ enum Verb {
     Store(Box<store::server::StoreOptions>),
     /// Runs the agent. The operator puts this in each worker pod.
     Worker(Box<worker::WorkerOptions>),
-    /// Copies this program into a folder, as the init container of a worker pod.
-    #[command(hide = true)]
-    Install { folder: PathBuf },
 }
 
 /// The verbs that talk to a cluster.
@@ -133,11 +130,13 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         // The reader has what it wanted, as with `| head`.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", crate::view::inert(&format!("{error:#}")));
-            ExitCode::from(2)
-        }
+        Err(error) => report(&error),
     }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {}", crate::view::inert(&format!("{error:#}")));
+    ExitCode::from(2)
 }
 
 fn dispatch(Arguments { verb, output, cluster }: Arguments) -> anyhow::Result<ExitCode> {
@@ -194,11 +193,7 @@ fn dispatch(Arguments { verb, output, cluster }: Arguments) -> anyhow::Result<Ex
             let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
             runtime.block_on(async { operator::run(*options, process::shutdown_signal()?).await })?;
         }
-        Verb::Worker(options) => {
-            let _log = process::prepare();
-            one_thread()?.block_on(worker::run(*options))?;
-        }
-        Verb::Install { folder } => worker::install(&folder)?,
+        Verb::Worker(options) => agent::work(*options)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -30,6 +30,7 @@ use crate::queue::layout::Tree;
 use crate::queue::znodes::Query;
 use crate::queue::zookeeper::{Pool, Session};
 use crate::queue::{admin, snapshot};
+use crate::run::order::Longest;
 use crate::run::scaling::Scale;
 use crate::run::{Observed, Placement, RunInput, ValidRun, requests};
 pub use shard::one_shard;
@@ -133,6 +134,10 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
         run.metadata.uid = Some(uid);
     }
     let store = LocalStore::open(setup.store, &valid, folder.path())?;
+    let longest = match &store {
+        Some(store) => Arc::new(store.longest(&valid).await?),
+        None => Arc::default(),
+    };
     let root = format!("/batchrun-local-{}", uuid::Uuid::new_v4());
     let ensemble = Ensemble { address, root, session_timeout: 30 * SECOND, ..Ensemble::default() };
     let operator = AdminCredentials { ensemble, password: uuid::Uuid::new_v4().to_string(), site_digest: None };
@@ -154,6 +159,7 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
         valid,
         placement,
         limits,
+        longest,
         operator,
         session,
         workers,
@@ -174,6 +180,7 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
 struct LocalRun {
     valid: ValidRun,
     limits: Option<LocalLimits>,
+    longest: Arc<Longest>,
     placement: Placement,
     operator: AdminCredentials,
     session: Session,
@@ -193,7 +200,12 @@ impl LocalRun {
         let mut board: Option<(Tree, BoxStream<()>)> = None;
         loop {
             let is_interrupted = interrupt.is_cancelled();
-            let observed = Observed { fleet: self.workers.observe(), is_interrupted, ..Observed::default() };
+            let observed = Observed {
+                fleet: self.workers.observe(),
+                longest: self.longest.clone(),
+                is_interrupted,
+                ..Observed::default()
+            };
             let input = RunInput { run: &self.valid, placement: &self.placement, observed: &observed };
             let pool = self.pool();
             let status = self.publisher.status.clone();

@@ -9,9 +9,11 @@ use anyhow::Context;
 use crate::api::{Stage, Status};
 use crate::clock;
 use crate::run::ValidRun;
+use crate::run::order::Longest;
 use crate::store::access::{ACCESS_FILE, Place, WorkerAccess};
 use crate::store::key::{Folder, Kind, Span};
 use crate::store::link::Link;
+use crate::store::longest;
 use crate::store::records::RunRecord;
 use crate::store::segment;
 
@@ -42,6 +44,10 @@ impl LocalStore {
         let access = WorkerAccess { place: Place::Directory(directory.canonicalize()?), folder };
         std::fs::write(private.join(ACCESS_FILE), serde_json::to_vec(&access)?)?;
         Ok(Some(Self { access }))
+    }
+
+    pub async fn longest(&self, run: &ValidRun) -> anyhow::Result<Longest> {
+        longest::read(&Link::to(&self.access.place, None)?, NAMESPACE, run).await
     }
 
     pub async fn record(&self, run: &ValidRun, status: &Status) -> anyhow::Result<()> {

@@ -55,7 +55,7 @@ pub fn start(
 ) -> (Arc<Controllers>, BoxFuture<'static, ()>) {
     let client = &shared.client;
     let within = namespace.as_deref();
-    let (runs, run_changes) = cache::<GuardedRun>(client, within, latest(), |_| {});
+    let (runs, run_changes) = cache::<GuardedRun>(client, within, latest(), super::runs::summary::summarise);
     let (schedules, schedule_changes) = cache::<GuardedSchedule>(client, within, latest(), |_| {});
     let (deployments, deployment_changes) =
         cache::<Deployment>(client, within, latest().labels(UID_LABEL), slim_deployment);

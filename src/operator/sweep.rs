@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 use super::controllers::Controllers;
 use super::shared::{Scope, Shared};
-use crate::api::{BatchRun, RunState};
+use crate::api::BatchRun;
 use crate::cache::{GuardedRun, api};
 use crate::queue::budget::BudgetUse;
 use crate::queue::layout::Tree;
@@ -59,7 +59,7 @@ fn retention(run: &GuardedRun) -> Retention {
     let is_open_queue = status.queue.accepted.is_some();
     if !status.is_finished() || !is_current {
         Retention::All
-    } else if is_open_queue && matches!(status.state(), RunState::Failed(_)) {
+    } else if is_open_queue && !status.is_final() {
         Retention::Items
     } else {
         Retention::Nothing

@@ -44,6 +44,9 @@ pub struct Plan {
     /// Those of the run's dependencies, as JSON by name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upstream_totals: Option<String>,
+    /// These shards start first, in this order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: Vec<ShardId>,
 }
 
 /// The total that counts a run's results. It tells `after` how many to wait for.

@@ -5,6 +5,7 @@ use super::membership::Membership;
 use super::retries::Peer;
 use crate::clock::{Millis, SECOND};
 use crate::shards::IdSet;
+use crate::shards::ShardId;
 
 /// Shares depend on the number of workers, so a worker that has joined waits this long for the expected ones.
 const WAIT_FOR_PEERS: Millis = 15 * SECOND;
@@ -25,6 +26,14 @@ impl BoardShare {
         match &membership.control.chosen {
             Some(chosen) => Self::beside_chosen_pod(membership, chosen, now),
             None => Self::by_position(membership, health, now),
+        }
+    }
+
+    pub fn contains(&self, shard: ShardId) -> bool {
+        match self {
+            Self::All => true,
+            Self::Nothing => false,
+            Self::Only(shards) => shards.contains(shard),
         }
     }
 

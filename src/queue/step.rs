@@ -12,6 +12,7 @@ use super::settle::{Outcome, Report, Transaction};
 use super::shares::BoardShare;
 use super::znodes::{Op, Versioned};
 use crate::clock::Millis;
+use crate::shards::{IdSet, ShardId};
 
 /// A token is the generation, then the time of the claim in so many bits, which last until the year 2248. The time
 /// keeps tokens rising even if ZooKeeper is rolled back.
@@ -213,7 +214,18 @@ impl<'a> Step<'a> {
     fn reserve_block(&mut self, board: &mut Board, room: u64) {
         let for_later = self.own.pace.block_size(board.pending.len(), self.membership.peers.size, self.now);
         let share = BoardShare::of(self.membership, &self.own.health, self.now);
-        let block = self.membership.control.settings.released(share.lowest(&board.pending, room + for_later));
+        let settings = &self.membership.control.settings;
+        let is_available = |shard: &ShardId| {
+            board.pending.contains(*shard) && share.contains(*shard) && !settings.is_held_back(*shard)
+        };
+        let mut block: IdSet =
+            self.membership.plan.order.iter().copied().filter(is_available).take(room as usize).collect();
+        // None is kept for later while some are to go first, or a long one would wait behind this worker's others.
+        if block.is_empty() {
+            block = settings.released(share.lowest(&board.pending, room + for_later));
+        } else {
+            block.add(&settings.released(share.lowest(&board.pending.without(&block), room - block.len())));
+        }
         board.pending.remove(&block);
 
         let is_exhausted = board.pending.is_empty() || block.len() < room;

@@ -14,12 +14,14 @@ pub fn plan(input: RunInput, status: &Status) -> Plan {
     let run = input.run;
     let is_hook = status.queue.stage != Stage::Shards;
     let work = &run.work;
+    let split = work.split(status);
     Plan {
         format: FORMAT,
         name: run.name.clone(),
         namespace: run.namespace.clone(),
         stage: status.queue.stage,
-        split: work.split(status),
+        order: if is_hook { Vec::new() } else { input.observed.longest.ids_in(&split) },
+        split,
         business_date: work.business_date.map(|date| date.to_string()),
         previous_business_date: work.previous_business_date.map(|date| date.to_string()),
         scheduled_time: work.scheduled_time.clone(),

@@ -11,6 +11,7 @@ pub mod expiry;
 pub mod fold;
 pub mod launch;
 pub mod observed;
+pub mod order;
 pub mod placement;
 mod remark;
 pub mod repeat;

@@ -25,6 +25,8 @@ pub struct Observed {
     pub producers: Producers,
     /// Running tasks are to be stopped, as on Ctrl-C in `batchrun local`, or when the Job that owns the run is suspended.
     pub is_interrupted: bool,
+    /// For `order: LongestFirst`.
+    pub longest: std::sync::Arc<super::order::Longest>,
     /// As JSON by name, if it has dependencies.
     pub upstream_totals: Option<String>,
     pub restarts: Vec<Restart>,

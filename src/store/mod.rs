@@ -8,6 +8,7 @@ pub mod archive;
 pub mod key;
 pub mod link;
 pub mod list;
+pub mod longest;
 pub mod records;
 pub mod rows;
 pub mod segment;

@@ -63,7 +63,7 @@ fn a_night_stays_under_its_limit_and_is_rerun_and_redone_as_one() {
     await_reconciled(&space, 18_000 * 500);
     assert_eq!(psql(&space, "SELECT max(connections) FROM seen"), "6");
     let pointless = space.cli(&format!("backfill close-books --from {DATE} --until 2026-12-02"), "");
-    assert_eq!(pointless.code, 2);
+    assert_eq!(pointless.code, Some(2));
     assert_has(&pointless.err, "use batchrun redo");
 
     psql(&space, "UPDATE rates SET yearly = 0.03");

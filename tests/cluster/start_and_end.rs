@@ -10,7 +10,7 @@ use crate::support::{assert_has, edit, schedule};
 fn a_canary_pauses_and_a_tolerated_failure_is_rerun_with_its_hook() {
     let space = Space::new();
     let after = format!(
-        "[sh, -c, 'echo after 0 w 0 0 $BATCHRUN_TOTAL_ROWS-$BATCHRUN_FAILED_SHARDS >>{}']",
+        "[sh, -c, 'echo after 0 w 0 0 $BATCHRUN_TOTAL_rows-$BATCHRUN_FAILED_SHARDS >>{}']",
         space.journal.path("log").display()
     );
     let spec = format!(
@@ -22,12 +22,12 @@ fn a_canary_pauses_and_a_tolerated_failure_is_rerun_with_its_hook() {
     let paused = space.await_status("the pause", |status| status.phase == Phase::Suspended);
     assert_eq!(paused.holds(ConditionType::Suspended).unwrap().reason, "PausedAfter");
     space.await_workers(0);
-    assert_eq!(space.journal.executions(), "1: 0-1");
+    assert_eq!(space.journal.executions(), "1: 0,1");
 
     space.cli(&format!("resume {name}"), "").ok();
     let ended = space.finish();
     assert_eq!((ended.phase, ended.failed_shards.to_string()), (Phase::Succeeded, "7".into()));
-    assert_eq!(space.cli(&format!("rerun {name} --shards 3"), "").code, 2);
+    assert_eq!(space.cli(&format!("rerun {name} --shards 3"), "").code, Some(2));
     space.journal.touch("mended");
     space.cli(&format!("rerun {name}"), "").ok();
     space.await_status("the mend", Status::is_final);
@@ -61,7 +61,7 @@ fn a_run_follows_another_and_has_shards_redone() {
 #[test]
 fn a_template_is_triggered_with_params_that_a_redo_keeps() {
     let space = Space::new();
-    let mut template = schedule("requiredParams: [customer]", "[ $BATCHRUN_PARAM_CUSTOMER = 4711 ]");
+    let mut template = schedule("requiredParams: [customer]", "[ $BATCHRUN_PARAM_customer = 4711 ]");
     template["metadata"]["name"] = "export".into();
     edit(&mut template, "runTemplate: {spec: {params: {rate: '5'}, retry: {maxAttempts: 1}}}");
     space.apply(&template);
@@ -71,7 +71,7 @@ fn a_template_is_triggered_with_params_that_a_redo_keeps() {
     let trigger = |customer| {
         space.cli(&format!("trigger export --business-date 2027-01-04 --param customer={customer} --wait"), "").code
     };
-    assert_eq!((trigger(1), trigger(4711)), (1, 0));
+    assert_eq!((trigger(1), trigger(4711)), (Some(1), Some(0)));
 
     space.edit(&mut template, "runTemplate: {spec: {params: {rate: '3'}}}");
     space.cli("redo export --business-date 2027-01-04", "").ok();

@@ -213,6 +213,18 @@ fn running(rules: &mut Rules) {
     rules.form("spec.limits[]", &matches("[a-z0-9]([-a-z0-9.]*[a-z0-9])?"), "write the name of a BatchLimit");
     rules.add("spec.priority", "self >= -1000000000 && self <= 1000000000", "set priority within a billion of 0");
     rules.rate("spec.workers.rate");
+    rules.limit(&[("spec.orderFrom", 63)]);
+    rules.form("spec.orderFrom", &matches("[a-z0-9]([-a-z0-9.]*[a-z0-9])?"), "write the name of a run or a schedule");
+    rules.add(
+        "spec",
+        "!has(self.orderFrom) || (has(self.order) && self.order == 'LongestFirst')",
+        "orderFrom needs order: LongestFirst",
+    );
+    rules.add(
+        "spec",
+        "!has(self.shards.queue) || !has(self.order)",
+        "an open queue's items start as they come: remove order",
+    );
     rules.add("spec.pauseAfter", "self >= 0", "set pauseAfter to 0 or more");
     rules.add(
         "spec.toleratedFailures",

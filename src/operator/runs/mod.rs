@@ -4,6 +4,7 @@ mod expiry;
 mod outputs;
 mod producers;
 mod publish;
+pub mod summary;
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ use crate::queue::layout::Tree;
 use crate::queue::znodes::Query;
 use crate::queue::zookeeper::Pool;
 use crate::run::dependencies;
+use crate::run::order::Longest;
 use crate::run::schedule_link::ScheduleLink;
 use crate::run::{BlockReason, Blocker, Observed, Placement, RunInput, SpecError, ValidRun, restarts};
 use producers::ProducerAccess;
@@ -46,6 +48,7 @@ pub struct RunReconciler {
     driver: Driver,
     workers: WorkerDeployment,
     inputs: InputsWatch,
+    longest: Option<Arc<Longest>>,
     producers: ProducerAccess,
     /// Resource versions that our own writes have replaced, which the cache may still show.
     superseded: Vec<String>,
@@ -67,6 +70,7 @@ impl Default for RunReconciler {
             driver: Driver::new(SECOND, fastrand::Rng::new()),
             workers: WorkerDeployment::default(),
             inputs: InputsWatch::default(),
+            longest: None,
             producers: ProducerAccess::default(),
             superseded: Vec::new(),
             queue_watch: None,
@@ -92,6 +96,19 @@ impl Reconciler for RunReconciler {
             // No status is written yet. It would conflict with the schedule's release of the run, and delay the start.
             return Ok(None);
         }
+        let whole;
+        let resource = if !summary::is_summary(resource) {
+            resource
+        } else if self.parsed.is_some() || workers::has_deployment(scope, resource) {
+            // It has only just ended, and there may be something left to remove.
+            whole = shared.api::<BatchRun>(&resource.namespace().unwrap_or_default()).get(&resource.name_any()).await?;
+            if whole.uid() != resource.uid() {
+                return Ok(None);
+            }
+            &whole
+        } else {
+            return Ok(expiry::delete_if_due(scope, resource, &link, shared.clock.now()).await?);
+        };
         let resource = &*authors::of_run(shared, resource).await?;
         match self.parse(resource, link, shared) {
             Ok(parsed) => self.drive(resource, &parsed, scope).await,
@@ -130,7 +147,15 @@ impl RunReconciler {
         let placement = self.current_placement(parsed, &status, scope).await?;
         let template = WorkerTemplate { run, placement: &placement, is_valid: parsed.bad_edit.is_none() };
         let upstream = upstream_totals(resource, run, &status, scope);
+        let is_held = parsed.link.held.is_some() || upstream.is_err();
+        let may_build = !is_held && (!status.is_finished() || status.observed_generation != run.generation);
+        if let Some(store) =
+            shared.store.as_ref().filter(|_| may_build && self.longest.is_none() && run.policy.order_from.is_some())
+        {
+            self.longest = Some(Arc::new(store.longest(run).await));
+        }
         let observed = Observed {
+            longest: self.longest.clone().unwrap_or_default(),
             producers: self.producers.serve(shared, run, &status).await,
             fleet: self.workers.observe(scope, template, status.image.as_ref()).await,
             held: parsed.link.held.as_ref().map(|hold| hold.text().into()).or(upstream.clone().err()),

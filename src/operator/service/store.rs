@@ -10,15 +10,18 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::operator::shared::FIELD_MANAGER;
+use crate::run::order::Longest;
 use crate::run::{Placement, ValidRun};
 use crate::store::access::{Place, READER_SECRET, Right, WorkerAccess};
 use crate::store::key::{Folder, Kind, Span};
 use crate::store::link::Link;
+use crate::store::longest;
 use crate::store::records::RunRecord;
 use crate::store::segment;
 
 /// The records that wait in memory for the store may take so many bytes.
 const WAITING_BYTES: usize = 16 << 20;
+const ORDER_PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Store {
@@ -49,6 +52,17 @@ impl Store {
             place: Place::Server { url: self.url.clone(), token: Right::Work(&folder).token(&self.password) },
             folder,
         }
+    }
+
+    /// The order is only a matter of speed, so a run does not wait long for it.
+    pub async fn longest(&self, run: &ValidRun) -> Longest {
+        let read = async {
+            let place =
+                Place::Server { url: self.url.clone(), token: Right::Read(&run.namespace).token(&self.password) };
+            let link = Link::to(&place, None)?;
+            tokio::time::timeout(ORDER_PATIENCE, longest::read(&link, &run.namespace, run)).await?
+        };
+        read.await.inspect_err(|error| warn!("shards start in the order of their IDs: {error:#}")).unwrap_or_default()
     }
 
     /// The Secret has no owner, since the records outlive their runs. A failure stops no run.

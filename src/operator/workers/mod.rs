@@ -72,6 +72,12 @@ pub fn deployed_revision(scope: &Scope, run: &ValidRun, placement: &Placement) -
     cached_deployment(scope, run, placement).map(|deployment| revision_of(&*deployment).into())
 }
 
+/// Whether the run has a Deployment of its own.
+pub fn has_deployment(scope: &Scope, run: &crate::api::BatchRun) -> bool {
+    let name = crate::api::names::child_name(&kube::Resource::object_ref(run, &()));
+    scope.deployments.get(&ObjectRef::new(&name).within(&run.namespace().unwrap_or_default())).is_some()
+}
+
 /// What is known of the image of a template that has no command. Once read, it holds for the revision.
 fn image_of(
     scope: &Scope,

@@ -17,6 +17,7 @@ use crate::run::{Placement, ValidRun};
 
 const AGENT_VOLUME: &str = "batchrun-agent";
 const AGENT_FOLDER: &str = "/.batchrun";
+const AGENT_IN_IMAGE: &str = "/batchrun-agent";
 const ACCESS_VOLUME: &str = "batchrun-access";
 const ACCESS_FOLDER: &str = "/.batchrun-access";
 pub const ACCESS_KEY: &str = "access.json";
@@ -97,6 +98,7 @@ fn installer(task: &Task, agent: &AgentImage) -> Container {
         name: INSTALLER.into(),
         image: Some(agent.image.clone()),
         image_pull_policy: Some(agent.pull_policy.clone()),
+        command: Some(vec![AGENT_IN_IMAGE.into()]),
         args: Some(vec!["install".into(), AGENT_FOLDER.into()]),
         volume_mounts: Some(vec![mount(AGENT_VOLUME, AGENT_FOLDER)]),
         // The same as the task's: that passes any quota that the task does, and adds nothing to the pod's needs.

@@ -16,6 +16,7 @@ const BOARD_VERSION: i32 = 9;
 fn running(shards: &[ShardId]) -> Membership {
     let plan = Plan {
         upstream_totals: None,
+        order: Vec::new(),
         format: FORMAT,
         name: "run".into(),
         namespace: "default".into(),

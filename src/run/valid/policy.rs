@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{EditFaults, MemoryGrowth, Task};
+use crate::api::Order;
 use crate::api::{BatchRunSpec, ElasticJob, Hooks, MAX_FAILED_OR_RETRYING, MAX_SLOTS};
 use crate::clock::{Millis, parse_duration, parse_time};
 use crate::queue::allowance::Terms;
@@ -23,6 +24,8 @@ pub struct Policy {
     pub terms: Option<Terms>,
     pub rate: Option<Rate>,
     pub tolerance: Tolerance,
+    /// The run or schedule whose longest shards start first.
+    pub order_from: Option<String>,
     /// The runs that must succeed first.
     pub depends_on: Vec<String>,
     pub memory_growth: Option<MemoryGrowth>,
@@ -47,6 +50,8 @@ impl Policy {
             memory_growth,
             max_workers,
             terms: terms(spec, max_workers),
+            order_from: (spec.order == Some(Order::LongestFirst))
+                .then(|| spec.order_from.clone().unwrap_or(workload.into())),
             tolerance: faults
                 .or_default(spec.tolerated_failures.as_ref().map(Tolerance::new).transpose())
                 .unwrap_or(Tolerance::Count(0)),
