@@ -82,6 +82,9 @@ pub struct Status {
     pub completion_time: Option<Time>,
     /// From the start to the end, such as `12m 5s`.
     pub duration: Option<String>,
+    /// How long it has waited for a person: suspended, or failed until its rerun. `duration` leaves this out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waited_seconds: i64,
     /// When the last shard will end at the pace so far.
     pub estimated_completion_time: Option<Time>,
     /// `Complete`, `Failed`, `Finished`, `Ready`, `Reconciling`, `Stalled`, `Blocked`, `Suspended`, `Late`, and for an
@@ -116,6 +119,17 @@ impl Status {
     pub fn listed_count(&self) -> Option<u64> {
         let in_status = self.discovered_items.as_ref().map(|items| items.len() as u64);
         in_status.or(self.stored_list.as_ref().map(|list| list.shards))
+    }
+
+    /// Its `discover` has failed. That cannot be edited, and no shard has run.
+    pub fn has_failed_to_list(&self) -> bool {
+        Stage::Discover.hook().and_then(|hook| self.hooks.get(hook)) == Some(&HookOutcome::Failed)
+    }
+
+    /// From its start to its end, less the waits for a person. `None` until it has ended.
+    pub fn worked_seconds(&self) -> Option<i64> {
+        let whole = self.completion_time.as_ref()?.0.as_second() - self.start_time.as_ref()?.0.as_second();
+        Some((whole - self.waited_seconds).max(0))
     }
 
     pub fn has_succeeded(&self) -> bool {

@@ -6,13 +6,11 @@ use super::invocation::Invocation;
 use super::output::say;
 use crate::api::manifest::Resource;
 use crate::api::{Backfill, Rerun, ScheduleRerun, Skip};
-use crate::clock::{self, Millis, SECOND};
+use crate::clock::{self, Millis};
 use crate::schedule::Bound;
 use crate::shards::windows::date;
+use crate::view::edit::REQUEST_LIFE;
 use crate::view::edit::{Edit, default_id};
-
-/// How long a backfill or a redo may go on starting runs, unless `--expires-at` says otherwise.
-pub const REQUEST_LIFE: Millis = 30 * 86_400 * SECOND;
 
 #[derive(clap::Args)]
 pub struct EditTarget {

@@ -8,11 +8,13 @@ use kube::ResourceExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::output::{Format, say};
-use super::pod_logs::{PodLogs, is_over};
-use super::records::{self, Shelf, StoreOption};
+use super::pod_logs::PodLogs;
+use super::records::{self, StoreOption};
 use crate::api::BatchRun;
 use crate::api::names::OutputKey;
+use crate::client::shelf::Shelf;
 use crate::client::{Cluster, ClusterOptions};
+use crate::view::run::is_over;
 
 use crate::shards::ShardId;
 use crate::text::count;
@@ -72,7 +74,7 @@ fn shard_of(line: &str) -> Option<ShardId> {
 
 pub async fn run(options: LogsOptions, cluster: &ClusterOptions, output: Option<Format>) -> anyhow::Result<()> {
     if options.store.store.is_some() {
-        return records::logs::run(&Shelf::open(&options.store, cluster, &options.run).await?, &options, output).await;
+        return records::logs::run(&options.store.open(cluster, &options.run).await?, &options, output).await;
     }
     let cluster = Cluster::connect(cluster).await?;
     let why_not = match usable_shelf(&cluster, &options).await? {

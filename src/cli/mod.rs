@@ -4,7 +4,6 @@ pub mod agent;
 mod convert;
 mod doctor;
 mod edit;
-mod endpoint;
 mod input;
 mod invocation;
 mod items;

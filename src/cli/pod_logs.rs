@@ -12,17 +12,13 @@ use crate::api::BatchRun;
 use crate::api::names::UID_LABEL;
 use crate::client::Cluster;
 use crate::run::ValidRun;
-use crate::view::run::current;
+use crate::view::run::is_over;
 
 /// The receiver ends once this has been dropped and every log has ended.
 pub struct PodLogs {
     sender: mpsc::Sender<String>,
     /// The IDs of the containers whose logs have been opened.
     started: BTreeSet<String>,
-}
-
-pub fn is_over(run: &BatchRun) -> bool {
-    current(run).is_some_and(|status| status.is_finished())
 }
 
 impl PodLogs {

@@ -10,11 +10,11 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::endpoint::{Endpoint, PutError};
 use super::invocation::Invocation;
 use super::items::lines;
 use super::output::say;
 use crate::client::Cluster;
+use crate::client::endpoint::{Endpoint, PutError};
 use crate::clock::{self, Millis};
 use crate::queue::items::MAX_ITEM_BYTES;
 use crate::queue::put::{MAX_BYTES, MAX_ITEMS};

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use kube::api::PostParams;
 
-use super::edit::{self, EditTarget, REQUEST_LIFE};
+use super::edit::{self, EditTarget};
 use super::invocation::Invocation;
 use super::output::{Format, say};
 use crate::api::names::{REDO_ANNOTATION, UPSTREAM_TOTALS_ANNOTATION};
@@ -15,7 +15,7 @@ use crate::clock::{self, Millis};
 use crate::run::repeat;
 use crate::shards::IdSet;
 use crate::text;
-use crate::view::edit::{Edit, default_id};
+use crate::view::edit::{Edit, REQUEST_LIFE, default_id};
 
 /// What is left of a name's 63 characters for that of the first run.
 const NAME_KEPT: usize = 51;

@@ -1,6 +1,8 @@
 //! The cluster, with the caller's own rights, for the command line and the dashboard. Each error is one line.
 
 mod connection;
+pub mod endpoint;
+pub mod shelf;
 mod trigger;
 
 use std::collections::BTreeMap;
@@ -246,14 +248,19 @@ impl Cluster {
             (Resource::Schedule(schedule), Edit::Rerun(_)) => self.runs_of(schedule).await?,
             _ => Vec::new(),
         };
-        let direct = change(edit, named, &runs, now).map_err(anyhow::Error::msg)?;
-        if direct.patch.is_none() {
-            return Ok((named.clone(), direct));
-        }
+        let direct = change(edit, named, &runs, now).map_err(anyhow::Error::msg);
         if let Some((schedule, edit)) = through_schedule(edit, named) {
             let schedule = Resource::Schedule(Box::new(self.schedule(&schedule).await?));
             let change = change(&edit, &schedule, &[], now).map_err(anyhow::Error::msg)?;
-            return Ok((schedule, change));
+            // The run tells whether a new entry would do anything.
+            if change.patch.is_none() || direct?.patch.is_some() {
+                return Ok((schedule, change));
+            }
+            bail!("{} has had a rerun with that id; choose a new id", named.name());
+        }
+        let direct = direct?;
+        if direct.patch.is_none() {
+            return Ok((named.clone(), direct));
         }
         if let (Edit::Backfill(entry), Resource::Schedule(resource)) = (edit, named)
             && let (Ok(schedule), Some(status)) = (self.checked_schedule(resource).await?, &resource.status)

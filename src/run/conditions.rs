@@ -10,6 +10,9 @@ use crate::queue::allowance::Wait;
 use crate::text::{count, one_line};
 
 const INVALID_NODES_NAMED: usize = 8;
+const RERUN: &str = "; to try again, add an entry to spec.reruns";
+const CREATE_ANEW: &str = "; no shard has run, so mend the cause and create the run anew";
+const GO_ON: &str = "; to go on, raise or remove spec.pauseAfter";
 
 /// For a run that the operator cannot move at all. What it has done so far stays as it is.
 pub fn set_blocked(status: &mut Status, generation: i64, blocker: &Blocker, now: Millis) {
@@ -153,7 +156,7 @@ fn explain_state(status: &Status, activity: &Activity) -> Explanation {
     }
     if status.phase == Phase::Suspended && activity.is_paused {
         let so_far = format!("{} completed and {} failed", count(shards.completed, "shard"), shards.failed);
-        Explanation::new("PausedAfter", format!("{so_far}; to go on, raise or remove spec.pauseAfter"))
+        Explanation::new("PausedAfter", format!("{so_far}{GO_ON}"))
     } else if status.phase == Phase::Suspended {
         Explanation::new("Suspended", "set spec.suspend to false to go on")
     } else if activity.is_rebuilding {
@@ -211,5 +214,11 @@ fn explain_failure(status: &Status, failure: RunFailure) -> String {
         (RunFailure::Aborted, _) => format!("{failed}, one with a code in retry.abortExitCodes, with {left}"),
         (RunFailure::DeadlineExceeded, _) => format!("the deadline passed with {left}"),
     };
-    format!("{what}; to try again, add an entry to spec.reruns")
+    let advice = if status.has_failed_to_list() { CREATE_ANEW } else { RERUN };
+    format!("{what}{advice}")
+}
+
+/// For a page that gives the next step as a command or a button.
+pub fn without_advice(message: &str) -> &str {
+    [RERUN, CREATE_ANEW, GO_ON].iter().find_map(|advice| message.strip_suffix(advice)).unwrap_or(message)
 }

@@ -81,7 +81,9 @@ pub fn request(status: &mut Status, handled: &HandledRequest) {
         status.skipped_shards.add(&handled.shards);
     }
     if let Some(at) = handled.restart {
-        status.completion_time = None;
+        if let Some(end) = status.completion_time.take() {
+            status.waited_seconds += (at / clock::SECOND - end.0.as_second()).max(0);
+        }
         status.duration = None;
         status.failed_attempts = 0;
         status.queue.aborted = false;

@@ -1,6 +1,7 @@
 //! The order of a run: `before`, `discover`, the shards, then `after` or `onFailure`. Each stage is a queue of its own.
 
 use super::{RunInput, ValidRun, requests};
+use crate::api::ConditionType;
 use crate::api::RunState;
 use crate::api::{HookOutcome, RunFailure, Stage, Status};
 use crate::clock::{self, Millis, SECOND};
@@ -33,9 +34,9 @@ pub fn advance(input: RunInput, status: &mut Status, now: Millis) -> Option<Stag
         return Some(Stage::OnFailure);
     }
     let end = clock::api_time(now);
-    let start = status.start_time.get_or_insert(end.clone());
-    status.duration = Some(text::length(end.0.as_millisecond() - start.0.as_millisecond()));
+    status.start_time.get_or_insert(end.clone());
     status.completion_time = Some(end);
+    status.duration = status.worked_seconds().map(|seconds| text::length(seconds * clock::SECOND));
     None
 }
 
@@ -91,8 +92,11 @@ pub fn keep_time(input: RunInput, status: &mut Status, now: Millis) {
     }
     if input.is_suspended() || is_paused(input.run, status) {
         status.queue.since = None;
-    } else {
-        status.queue.since.get_or_insert(clock::micro_time(now));
+    } else if status.queue.since.is_none() {
+        let suspended =
+            status.holds(ConditionType::Suspended).map(|condition| condition.last_transition_time.0.as_second());
+        status.waited_seconds += suspended.map_or(0, |since| (now / clock::SECOND - since).max(0));
+        status.queue.since = Some(clock::micro_time(now));
     }
 }
 

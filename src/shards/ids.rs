@@ -87,7 +87,9 @@ impl IdSet {
     /// For a message: the first few ranges, and `…` if there are more.
     pub fn abridged(&self) -> String {
         const SHOWN: usize = 6;
-        format!("{}{}", self.first_ranges(SHOWN), if self.0.len() > SHOWN { ",…" } else { "" })
+        // With no space, 17,142 would read as one number.
+        let shown = self.first_ranges(SHOWN).to_string().replace(',', ", ");
+        format!("{shown}{}", if self.0.len() > SHOWN { ", …" } else { "" })
     }
 }
 

@@ -99,6 +99,9 @@ pub struct RunRecord {
     /// Who asked for this run to repeat another's work, and why.
     #[serde(default)]
     pub redo: Option<String>,
+    /// How long it worked, if it has ended.
+    #[serde(default)]
+    pub took: Option<Millis>,
 }
 
 impl RunRecord {
@@ -118,6 +121,7 @@ impl RunRecord {
             failures: status.failures.clone(),
             reruns: status.reruns.clone(),
             redo: run.redo.clone(),
+            took: status.worked_seconds().map(|seconds| seconds * crate::clock::SECOND),
             skips: status.skips.clone(),
         }
     }

@@ -6,17 +6,19 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::site::Site;
 use crate::api::Status;
+use crate::clock::{self, Millis};
 use crate::view::inert;
 
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 9 9'%3E\
     %3Cpath fill='%232a9d6b' d='M0 0h4v4H0zM5 0h4v4H5zM0 5h4v4H0z'/%3E%3Cpath fill='%23d1453b' d='M5 5h4v4H5z'/%3E%3C/svg%3E";
 
 impl Site {
-    /// A whole page around `content`. `live.js` keeps elements with the attribute `data-live` up to date.
+    /// A whole page around `content`. `live.js` keeps an element with the attribute `data-live` up to date.
     pub fn page(&self, title: &str, content: anyhow::Result<Markup>) -> Response {
         let status = if content.is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
-        let content =
-            content.unwrap_or_else(|error| html! { h1 { (title) } (notices(&[("Error", &error.to_string())])) });
+        let content = content.unwrap_or_else(|error| {
+            html! { #error data-live { h1 { (title) } (notices(&[("Error", &error.to_string())])) } }
+        });
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -45,7 +47,7 @@ impl Site {
 /// A state's name, with a sign of its own so that colour is not all that tells it.
 pub fn badge(state: impl ToString) -> Markup {
     let name = state.to_string();
-    html! { span class={ "badge " (name.to_lowercase()) } { (name) } }
+    html! { span class={ "badge " (class_of(&name)) } { (name) } }
 }
 
 pub fn notices(warnings: &[(&str, &str)]) -> Markup {
@@ -61,7 +63,7 @@ pub fn button(link: &str, action: &str, label: &str, fields: &[(&str, &str)]) ->
     html! {
         form action={ (link) "/edit" } {
             @for (name, value) in fields { input type="hidden" name=(name) value=(value); }
-            button name="action" value=(action) id={ (action) @for (_, value) in fields { "-" (value) } } { (label) }
+            button name="action" value=(action) { (label) }
         }
     }
 }
@@ -69,4 +71,17 @@ pub fn button(link: &str, action: &str, label: &str, fields: &[(&str, &str)]) ->
 /// The button that suspends, or the one that resumes.
 pub fn suspension(link: &str, is_suspended: bool) -> Markup {
     if is_suspended { button(link, "resume", "Resume…", &[]) } else { button(link, "suspend", "Suspend…", &[]) }
+}
+
+pub fn class_of(state: &str) -> String {
+    state.to_lowercase().replace(' ', "-")
+}
+
+/// It opens at its end, where a failure's cause is.
+pub fn output(id: &str, text: &str) -> Markup {
+    html! { .output id=(id) tabindex="0" { pre { (crate::view::printed(text)) } } }
+}
+
+pub fn time(at: Millis) -> Markup {
+    html! { time { (clock::timestamp(at).strftime("%F %T UTC")) } }
 }

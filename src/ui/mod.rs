@@ -1,29 +1,32 @@
 //! The dashboard: pages made on the server, with the caller's own rights, for one browser on this machine.
 
 mod actions;
+mod caches;
 mod frame;
 mod guard;
+mod limit;
+mod night;
 mod overview;
 mod run;
 mod schedule;
+mod shard;
 mod site;
+mod stored;
+mod timing;
+mod trigger;
 
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::Context;
 use axum::http::header;
 use axum::routing::get;
 use axum::{Router, middleware};
-use futures::{Stream, StreamExt};
 use kube::api::ListParams;
-use kube::runtime::watcher;
-use tokio::sync::watch;
 
 use crate::api::{BatchRun, BatchSchedule};
-use crate::cache::{GuardedRun, GuardedSchedule, api, cache, quickest};
+use crate::cache::api;
 use crate::client::Cluster;
 use site::Site;
 
@@ -45,35 +48,16 @@ pub async fn serve(cluster: Cluster, options: UiOptions) -> anyhow::Result<()> {
     let one = ListParams::default().limit(1);
     cluster.ask(api::<BatchRun>(client, namespace).list_metadata(&one)).await?;
     cluster.ask(api::<BatchSchedule>(client, namespace).list_metadata(&one)).await?;
-    let (runs, run_changes) = cache::<GuardedRun>(client, namespace, quickest(), overview::slim);
-    let (schedules, schedule_changes) = cache::<GuardedSchedule>(client, namespace, quickest(), |_| {});
-
-    let errors = futures::stream::select(run_changes.map(Result::err), schedule_changes.map(Result::err));
-    let outage = follow_watches(errors);
-    tokio::try_join!(runs.wait_until_ready(), schedules.wait_until_ready())?;
+    let caches = caches::follow(cluster.clone(), namespace.map(String::from)).await?;
 
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {}", options.port))?;
     let port = listener.local_addr()?.port();
     let base = format!("/{}/", uuid::Uuid::new_v4().simple());
-    let site = Arc::new(Site { cluster, all_namespaces: options.all_namespaces, runs, schedules, outage, port, base });
+    let site = Arc::new(Site { cluster, all_namespaces: options.all_namespaces, caches, port, base });
     writeln!(std::io::stdout(), "http://127.0.0.1:{port}{}", site.base)?;
     eprintln!("Open that address. Whoever has it can act with your rights until you press Ctrl-C.");
     Ok(axum::serve(listener, routes(site)).await?)
-}
-
-/// Polls the watches, which fills the caches. The receiver has the last event's error, if it was one.
-fn follow_watches(
-    errors: impl Stream<Item = Option<watcher::Error>> + Send + 'static,
-) -> watch::Receiver<Option<String>> {
-    let (sender, outage) = watch::channel(None);
-    tokio::spawn(async move {
-        let mut errors = pin!(errors);
-        while let Some(error) = errors.next().await {
-            sender.send_replace(error.map(|error| error.to_string()));
-        }
-    });
-    outage
 }
 
 fn routes(site: Arc<Site>) -> Router {
@@ -84,6 +68,14 @@ fn routes(site: Arc<Site>) -> Router {
         .route("/", get(overview::page))
         .route("/br/{namespace}/{name}", get(run::page))
         .route("/bs/{namespace}/{name}", get(schedule::page))
+        .route("/br/{namespace}/{name}/shard/{shard}", get(shard::page))
+        .route("/br/{namespace}/{name}/find", get(shard::find))
+        .route("/br/{namespace}/{name}/failed.csv", get(shard::failed_inputs))
+        .route("/br/{namespace}/{name}/time", get(timing::page))
+        .route("/bs/{namespace}/{name}/trigger", get(trigger::form).post(trigger::apply))
+        .route("/bs/{namespace}/{name}/stored", get(stored::list))
+        .route("/bl/{namespace}/{name}", get(limit::page))
+        .route("/night/{namespace}/{date}", get(night::page))
         .route("/{kind}/{namespace}/{name}/edit", get(actions::preview).post(actions::apply))
         .route("/style.css", asset("text/css", include_str!("style.css")))
         .route("/live.js", asset("text/javascript", include_str!("live.js")));

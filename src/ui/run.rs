@@ -7,23 +7,25 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::frame::{badge, button, notices, suspension};
+use super::frame::{badge, button, notices, output, suspension};
+use super::overview::{is_superseded, state_of};
 use super::site::Site;
+use super::site::day;
+use crate::api::check::is_dns_name;
 use crate::api::names::OutputKey;
-use crate::api::{Failure, Kind, Status};
+use crate::api::{BatchRun, Failure, Kind, Status};
 use crate::clock::{self, Millis, SECOND};
 use crate::run::schedule_link::ScheduleLink;
 use crate::run::timeline;
-use crate::shards::IdSet;
-use crate::text::count;
-use crate::text::length;
-use crate::view::run::{RunView, elapsed, pace, what_failed};
-use crate::view::{inert, number};
+use crate::shards::{IdSet, ShardId};
+use crate::text::{count, length, one_line};
+use crate::view::run::{RunView, elapsed, pace, took, what_failed_where};
+use crate::view::{self, inert, number};
 
 /// The most squares in the map of shards.
 const CELLS: u64 = 1000;
-/// How many shards of each cause of failure are listed.
-const SHARDS_LISTED: usize = 5;
+/// How many shards of a cause of failure, a skip or a preview are listed.
+const SHARDS_LISTED: usize = 50;
 
 pub async fn page(State(site): State<Arc<Site>>, Path((namespace, name)): Path<(String, String)>) -> Response {
     site.page(&name, content(&site, &namespace, &name).await)
@@ -31,7 +33,12 @@ pub async fn page(State(site): State<Arc<Site>>, Path((namespace, name)): Path<(
 
 async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Markup> {
     let cluster = site.cluster.within(namespace)?;
-    let run = cluster.run(&format!("br/{name}")).await?;
+    anyhow::ensure!(is_dns_name(name), "that is not the name of a run");
+    let Some(run) = cluster.ask(cluster.api::<BatchRun>().get_opt(name)).await? else {
+        return Ok(super::stored::run(site, namespace, name).await);
+    };
+    let caches = site.caches();
+    let is_superseded = is_superseded(&caches, &run);
     let view = RunView::new(&run);
     let link = site.link(Kind::Run, namespace, name);
     let now = clock::wall();
@@ -48,11 +55,11 @@ async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Mar
     Ok(html! {
         #run data-live {
             .title {
-                h1 { (name) " " (badge(status.phase)) }
+                h1 { (name) " " (badge(state_of(&caches, &run))) }
                 .actions {
-                    @if view.can_rerun() { (button(&link, "rerun", "Rerun failures…", &[])) }
-                    @if shards.failed > 0 { (button(&link, "skip", "Skip…", &[])) }
-                    @if !status.is_finished() { (suspension(&link, run.spec.suspend)) }
+                    @if view.can_rerun() && !is_superseded { (button(&link, "rerun", "Rerun failures…", &[])) }
+                    @if shards.failed > 0 && !is_superseded { (button(&link, "skip", "Skip…", &[])) }
+                    @if !status.is_finished() { (suspension(&link, run.spec.suspend || view.is_paused())) }
                 }
             }
             p.dim {
@@ -60,41 +67,88 @@ async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Mar
                 @if let Some(schedule) = ScheduleLink::of(&run).schedule_name() {
                     " · from " a #schedule href=(site.link(Kind::Schedule, namespace, schedule)) { (schedule) }
                 }
-                @if let Some(date) = &run.spec.business_date { " · for " (date) }
-                @if let Some(time) = elapsed(status, now) { " · " (length(time)) }
+                @if let Some(date) = &run.spec.business_date { " · for " a #night href=(site.night_link(namespace, date)) { (day(date)) } }
+                @for limit in run.spec.limits.iter().flatten() { " · under " a href=(site.link(Kind::Limit, namespace, limit)) { (limit) } }
+                @if let Some(time) = took(status, now) { " · " (length(time)) }
                 @if let Some(pace) = pace(status, now) { " · " (pace) }
                 @if !status.is_finished() { " · " (count(status.workers.ready.into(), "worker")) }
             }
-            (notices(&view.warnings()))
+            #notices {
+                @if is_superseded { (notices(&[("Superseded", "A later run has taken the place of this one for its date.")])) }
+                (notices(&view.warnings()))
+                @if let Some(mend) = view.mend() { (notices(&[("To mend it", mend)])) }
+            }
             dl.tiles {
                 @for (state, count) in counts {
                     div { dt { span class={ "badge " (state) } { (state) } } dd { (number(count)) } }
                 }
             }
-            (map(&view))
+            (map(&link, &view))
             @if !status.failures.is_empty() {
-                section {
+                section #failures {
                     h2 { "Failures" }
                     @if let Err(error) = &outputs { (notices(&[("No output", &error.to_string())])) }
-                    @for failure in status.failures.iter() { (cause(&view, failure, outputs.as_ref().ok())) }
+                    @for failure in status.failures.iter() { (cause(&link, &view, failure, outputs.as_ref().ok())) }
                     @if let Some(note) = view.unexplained_failures() { p.dim { (note) } }
                 }
             }
-            .columns { (chart(status, now)) (running(&view, now)) (totals(status)) (requests(status)) }
+            .columns { (chart(status, now)) (running(&link, &view, now)) (totals(status)) (requests(&run, status))
+                @if !status.skipped_shards.is_empty() {
+                    section #skipped { h2 { "Skipped" } (pieces(&link, &view, &status.skipped_shards)) }
+                }
+            }
         }
     })
 }
 
-fn map(view: &RunView) -> Markup {
+pub fn shard_tools(link: &str, has_failures: bool) -> Markup {
+    html! {
+        .actions {
+            form role="search" action={ (link) "/find" } {
+                input #find type="search" name="text" placeholder="Shard ID or item" aria-label="Find a shard by its ID or item" required;
+            }
+            a #time href={ (link) "/time" } { "Where the time went" }
+            @if has_failures { a #csv href={ (link) "/failed.csv" } { "Failed inputs as CSV" } }
+        }
+    }
+}
+
+/// Each shard with its item or window, and a link to its page.
+pub fn pieces(link: &str, view: &RunView, shards: &IdSet) -> Markup {
+    pieces_of(link, shards, |shard| view.piece(shard))
+}
+
+pub fn pieces_of(link: &str, shards: &IdSet, piece: impl Fn(ShardId) -> Option<String>) -> Markup {
+    html! {
+        ul.pieces {
+            @for shard in shards.iter().take(SHARDS_LISTED) {
+                li {
+                    a href={ (link) "/shard/" (shard) } { "Shard " (shard) }
+                    @if let Some(piece) = piece(shard) { " " code { (inert(&one_line(&piece, 200))) } }
+                }
+            }
+            @if shards.len() > SHARDS_LISTED as u64 { li.dim { "and " (number(shards.len() - SHARDS_LISTED as u64)) " more" } }
+        }
+    }
+}
+
+fn map(link: &str, view: &RunView) -> Markup {
+    // A square that stands for many shards leads to the one that most needs a look.
+    let telling = |shards: &IdSet| shards.intersection(&view.status.failed_shards).iter().chain(shards.iter()).next();
     let map = view.map(CELLS);
     html! {
-        section {
-            h2 {
-                "Shards" @if map.shards_per_cell > 1 { " " small.dim { (number(map.shards_per_cell)) " to a square" } }
+        section #shards {
+            .title {
+                h2 { "Shards" @if map.shards_per_cell > 1 { " " small.dim { (number(map.shards_per_cell)) " to a square" } } }
+                (shard_tools(link, view.status.shards.failed > 0))
             }
             .map role="img" aria-label={ "Shard map. Failed: " (view.status.failed_shards.abridged()) } {
                 @for (cell, state) in map.cells.iter().enumerate() {
-                    i class=(state.name()) title={ (IdSet::from(map.shards(cell))) ": " (state.name()) } {}
+                    @let shards = IdSet::from(map.shards(cell));
+                    // The search is the way there by keyboard.
+                    a href={ (link) "/shard/" (telling(&shards).unwrap_or_default()) } tabindex="-1" {
+                        i class=(state.name()) title={ (shards) ": " (state.name()) } {}
+                    }
                 }
             }
             p.legend { @for state in map.legend() { span { i class=(state.name()) {} (state.name()) } } }
@@ -102,28 +156,19 @@ fn map(view: &RunView) -> Markup {
     }
 }
 
-fn cause(view: &RunView, failure: &Failure, outputs: Option<&BTreeMap<OutputKey, String>>) -> Markup {
-    let output = |key: OutputKey| {
-        html! {
-            @if let Some(text) = outputs.and_then(|outputs| outputs.get(&key)) {
-                pre id=(key) tabindex="0" { (inert(text)) }
-            }
-        }
-    };
+fn cause(link: &str, view: &RunView, failure: &Failure, outputs: Option<&BTreeMap<OutputKey, String>>) -> Markup {
+    let hook = failure.hook.clone().map(OutputKey::Hook);
+    let mut keys = hook.into_iter().chain(failure.shards.iter().take(SHARDS_LISTED).map(OutputKey::Shard));
+    // Shards that fail for one cause print much the same, so one stands for all.
+    let sample = keys.find_map(|key| Some((outputs?.get(&key)?, key)));
     html! {
         article.cause {
             h3 { (inert(&failure.describe())) }
-            p.dim {
-                (what_failed(failure))
-                @if let Some(pod) = &failure.worker { ", on " (pod) }
-            }
-            @if let Some(hook) = &failure.hook { (output(OutputKey::Hook(hook.clone()))) }
-            @for shard in failure.shards.iter().take(SHARDS_LISTED) {
-                p { strong { "Shard " (shard) } " " code { (inert(&view.piece(shard).unwrap_or_default())) } }
-                (output(OutputKey::Shard(shard)))
-            }
-            @if failure.shard_count() > SHARDS_LISTED as u64 {
-                p.dim { "and " (number(failure.shard_count() - SHARDS_LISTED as u64)) " more" }
+            p.dim { (what_failed_where(failure)) }
+            (pieces(link, view, &failure.shards))
+            @if let Some((text, key)) = sample {
+                @if let OutputKey::Shard(shard) = key { small.dim { "The last output of shard " (shard) } }
+                (output(&key.to_string(), text))
             }
         }
     }
@@ -143,7 +188,7 @@ fn chart(status: &Status, now: Millis) -> Markup {
     };
     let line: String = points.iter().map(place).collect();
     html! {
-        section {
+        section #progress {
             h2 { "Progress over time" }
             svg.chart viewBox="0 0 400 120" preserveAspectRatio="none" role="img"
                 aria-label={ (number(last_ended)) " shards ended in " (length(last_second * SECOND)) } {
@@ -160,11 +205,11 @@ fn chart(status: &Status, now: Millis) -> Markup {
     }
 }
 
-fn running(view: &RunView, now: Millis) -> Markup {
+fn running(link: &str, view: &RunView, now: Millis) -> Markup {
     let status = &view.status;
     html! {
         @if !status.running.is_empty() {
-            section {
+            section #running {
                 h2 {
                     "Running"
                     @if status.shards.running > status.running.len() as u64 {
@@ -175,7 +220,9 @@ fn running(view: &RunView, now: Millis) -> Markup {
                     thead { tr { th { "Shard" } th { "Worker" } th { "Attempt" } th { "For" } } }
                     @for attempt in &status.running {
                         tr {
-                            th scope="row" title=[view.piece(attempt.shard)] { (attempt.shard) }
+                            th scope="row" title=[view.piece(attempt.shard)] {
+                                a href={ (link) "/shard/" (attempt.shard) } { (attempt.shard) }
+                            }
                             td { (attempt.worker) }
                             td { (attempt.attempt) }
                             td { (length(now - attempt.start_time.0.as_millisecond())) }
@@ -188,32 +235,39 @@ fn running(view: &RunView, now: Millis) -> Markup {
 }
 
 fn totals(status: &Status) -> Markup {
+    let totals = view::run::totals(status);
     html! {
-        @if !status.totals.is_empty() {
-            section {
+        @if !totals.is_empty() {
+            section #totals {
                 h2 { "Totals" }
-                table {
-                    @for (name, sum) in &status.totals { tr { th scope="row" { (name) } td.number { (number(sum)) } } }
-                }
+                table { @for (name, sum) in totals { tr { th scope="row" { (name) } td.number { (sum) } } } }
             }
         }
     }
 }
 
-fn requests(status: &Status) -> Markup {
+fn requests(run: &BatchRun, status: &Status) -> Markup {
+    let skipped = |id: &str| run.spec.skips.iter().flatten().find(|skip| skip.id == id)?.shards.parse::<IdSet>().ok();
+    let reruns = status.reruns.iter().map(|record| ("rerun", record, None));
     let records: Vec<_> =
-        status.reruns.iter().map(|it| ("rerun", it)).chain(status.skips.iter().map(|it| ("skip", it))).collect();
+        reruns.chain(status.skips.iter().map(|record| ("skip", record, skipped(&record.id)))).collect();
     html! {
         @if !records.is_empty() {
-            section {
+            section #requests {
                 h2 { "Reruns and skips" }
-                table { @for (kind, record) in records {
-                    tr {
-                        th scope="row" { (record.id) }
-                        td { (kind) " of " (count(record.count, "shard")) }
-                        td { (record.reason.as_deref().unwrap_or_default()) }
+                table {
+                    @for (kind, record, shards) in records {
+                        tr {
+                            th scope="row" { (record.id) }
+                            td {
+                                (kind) " of " (count(record.count, "shard"))
+                                @if let Some(shards) = shards { ": " (shards.intersection(&status.skipped_shards).abridged()) }
+                                @if let Some(by) = &record.by { span.dim { " by " (by) } }
+                            }
+                            td { (record.reason.as_deref().unwrap_or_default()) }
+                        }
                     }
-                } }
+                }
             }
         }
     }

@@ -42,7 +42,7 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
     let link = site.link(Kind::Schedule, namespace, name);
     let now = clock::wall();
     let checked = cluster.checked_schedule(&resource).await?.ok();
-    let cached_runs = site.runs.state_filter(|run| run.namespace() == resource.namespace());
+    let cached_runs = site.caches().runs.state_filter(|run| run.namespace() == resource.namespace());
     let runs = cached_runs.iter().flat_map(|run| &run.0);
     let view = checked.as_ref().map(|schedule| ScheduleView::new(schedule, &status, runs, now));
     let page_button =
@@ -53,8 +53,11 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
                 h1 { (name) @if resource.spec.suspend { " " (badge(crate::api::Phase::Suspended)) } }
                 .actions {
                     @if let Some(failure) = &status.last_failure {
-                        (button(&link, "rerun", &format!("Rerun {}…", failure.business_date), &[]))
+                        // By the run's own address, so that a later failure does not take its place.
+                        @let run = site.link(Kind::Run, namespace, &failure.run);
+                        (button(&run, "rerun", &format!("Rerun {}…", failure.business_date), &[]))
                     }
+                    form #trigger action={ (link) "/trigger" } { button { "Trigger…" } }
                     (suspension(&link, resource.spec.suspend))
                 }
             }
@@ -69,7 +72,7 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
             @if let Some(view) = &view {
                 @let timetable = &view.schedule.timetable;
                 @let today = timetable.business_date_at(now);
-                section {
+                section #dates {
                     .title {
                         h2 { "Business dates" } .actions { (page_button(-3, "Earlier")) (page_button(3, "Later")) }
                     }
@@ -79,8 +82,9 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
                     } }
                     p.legend { @for outcome in DateOutcome::ALL { (badge(outcome)) } }
                 }
-                section {
+                section #firings {
                     h2 { "Next firings" }
+                    @if resource.spec.suspend { p.dim { "None, until it is resumed." } } @else if timetable.is_template() { p.dim { "None: it is a template." } }
                     table { @for firing in view.next_firings(5) {
                         tr {
                             th scope="row" { (timetable.show(firing.time)) }
@@ -89,7 +93,7 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
                         }
                     } }
                 }
-                section {
+                section #runs {
                     h2 {
                         "Runs"
                         @if view.runs.len() > RUNS_LISTED {
@@ -97,6 +101,7 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
                         }
                     }
                     (run_table(site, view.runs.iter().take(RUNS_LISTED).map(|child| child.run), now))
+                    p { a href={ (link) "/stored" } { "All runs in the store" } }
                 }
             }
         }
@@ -118,7 +123,9 @@ fn month(site: &Site, namespace: &str, view: &ScheduleView, first: Date, today: 
                         @match outcomes.get(date) {
                             Some((outcome, run)) => {
                                 @let name = outcome.to_string();
-                                @let link = run.map(|run| site.link(Kind::Run, namespace, run));
+                                @let has_night = !matches!(outcome, DateOutcome::Scheduled | DateOutcome::Holiday);
+                                        @let night = has_night.then(|| site.night_link(namespace, &date.to_string()));
+                                        @let link = run.map(|run| site.link(Kind::Run, namespace, run)).or(night);
                                 a id=(date) class={ "badge " (name.to_lowercase()) } href=[link] title=(name)
                                     aria-label={ (date) ": " (name) } {
                                     (date.day())

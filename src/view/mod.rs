@@ -1,11 +1,14 @@
 //! What the command line and the dashboard show, and the edits that they offer. Pure.
 
+pub mod csv;
 pub mod edit;
 pub mod limit;
 pub mod map;
+pub mod mend;
 pub mod night;
 pub mod run;
 pub mod schedule;
+pub mod timing;
 
 /// `1,250,000`.
 pub fn number(value: impl ToString) -> String {
@@ -29,4 +32,9 @@ pub fn inert(text: &str) -> String {
         }
     }
     shown
+}
+
+/// A task's output for a page: with no colour codes, and otherwise [`inert`].
+pub fn printed(text: &str) -> String {
+    inert(&console::strip_ansi_codes(text))
 }

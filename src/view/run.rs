@@ -4,10 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::map::ShardMap;
 use super::number;
+use crate::api::BatchSchedule;
 use crate::api::{BatchRun, ConditionType, Failure, Phase, Status};
 use crate::clock::{Millis, SECOND};
 use crate::run::conditions::explain_retries;
+use crate::run::conditions::without_advice;
 use crate::run::{ValidRun, timeline};
+use crate::schedule::{Child, still_counts};
 use crate::shards::{IdSet, Piece, ShardId, Split};
 use crate::text::count;
 use crate::text::length;
@@ -57,7 +60,42 @@ pub fn urgency(run: &BatchRun) -> impl Ord + use<> {
     (rank, std::cmp::Reverse(run.metadata.creation_timestamp.clone()), run.metadata.name.clone())
 }
 
-/// Time taken so far, or in all.
+/// How long it has worked, which leaves out waits for a person.
+pub fn took(status: &Status, now: Millis) -> Option<Millis> {
+    let suspended =
+        status.holds(ConditionType::Suspended).map(|condition| condition.last_transition_time.0.as_millisecond());
+    Some((elapsed(status, suspended.unwrap_or(now))? - status.waited_seconds * SECOND).max(0))
+}
+
+/// Whether the run has failed, and a later run of its schedule has taken its place.
+pub fn is_superseded(run: &BatchRun, schedule: &BatchSchedule) -> bool {
+    let child = schedule.metadata.uid.as_ref().and_then(|uid| Child::of(run, uid));
+    let status = schedule.status.as_ref();
+    child.zip(status).is_some_and(|(child, status)| {
+        child.has_failed() && !child.is_among(&status.active) && !still_counts(status, &child)
+    })
+}
+
+/// Each total by name, for people.
+pub fn totals(status: &Status) -> Vec<(&str, String)> {
+    let exact = status.totals.iter().map(|(name, sum)| (name.as_str(), number(sum)));
+    let inexact = status
+        .inexact_totals
+        .iter()
+        .map(|name| (name.as_str(), "unknown, as a part was no whole number or the sum overflowed".into()));
+    exact.chain(inexact).collect()
+}
+
+/// What failed, and where. Status keeps one pod for each cause.
+pub fn what_failed_where(failure: &Failure) -> String {
+    match &failure.worker {
+        Some(pod) if failure.shard_count() > 1 => format!("{}; one of them on {pod}", what_failed(failure)),
+        Some(pod) => format!("{}, on {pod}", what_failed(failure)),
+        None => what_failed(failure),
+    }
+}
+
+/// From its start to its end, or to now.
 pub fn elapsed(status: &Status, now: Millis) -> Option<Millis> {
     Some(millis(&status.completion_time).unwrap_or(now) - millis(&status.start_time)?)
 }
@@ -90,11 +128,11 @@ pub fn what_failed(failure: &Failure) -> String {
     failure.hook.clone().unwrap_or_else(|| failed_shards(failure))
 }
 
-/// `9,870 shards: 1,3,5,7,9,11,…`, with the true count however many are listed.
+/// `9,870 shards: 1, 3, 5, 7, 9, 11, …`, with the true count however many are listed.
 pub fn failed_shards(failure: &Failure) -> String {
     let listed = failure.shards.abridged();
     let is_cut_silently = failure.count.is_some() && !listed.ends_with('…');
-    format!("{}: {listed}{}", count(failure.shard_count(), "shard"), if is_cut_silently { ",…" } else { "" })
+    format!("{}: {listed}{}", count(failure.shard_count(), "shard"), if is_cut_silently { ", …" } else { "" })
 }
 
 /// `40/s, ETA 2m 5s` as far as they are known, or for how long the run has stood still. Only a running run has a pace.
@@ -176,10 +214,14 @@ impl RunView {
             if let Some(condition) = status.holds(kind) {
                 warnings.push((
                     if kind == ConditionType::Late { kind.name() } else { &condition.reason },
-                    &*condition.message,
+                    without_advice(&condition.message),
                 ));
             }
         }
+        let waiting =
+            [ConditionType::Reconciling, ConditionType::Suspended].into_iter().filter_map(|kind| status.holds(kind));
+        let waiting = waiting.filter(|condition| matches!(&*condition.reason, "WaitingForLimit" | "PausedAfter"));
+        warnings.extend(waiting.map(|condition| (&*condition.reason, without_advice(&condition.message))));
         warnings.extend(self.retries.as_deref().map(|message| ("Retrying", message)));
         warnings.extend(self.bad_edit.as_deref().map(|message| ("InvalidSpec", message)));
         warnings.extend(self.remarks.iter().map(|remark| ("Remark", remark.as_str())));
@@ -193,7 +235,24 @@ impl RunView {
         warnings
     }
 
-    pub fn can_rerun(&self) -> bool {
-        self.status.phase == Phase::Failed || self.status.shards.failed > 0
+    /// What mends the thing that blocks it, where its message does not say.
+    pub fn mend(&self) -> Option<&'static str> {
+        super::mend::of(&self.status.holds(ConditionType::Blocked)?.reason)
     }
+
+    pub fn skippable(&self) -> IdSet {
+        self.selected.without(&self.status.completed_shards).without(&self.status.skipped_shards)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.status.holds(ConditionType::Suspended).is_some_and(|it| it.reason == "PausedAfter")
+    }
+
+    pub fn can_rerun(&self) -> bool {
+        (self.status.phase == Phase::Failed || self.status.shards.failed > 0) && !self.status.has_failed_to_list()
+    }
+}
+
+pub fn is_over(run: &BatchRun) -> bool {
+    current(run).is_some_and(|status| status.is_finished())
 }

@@ -13,22 +13,36 @@ use crate::schedule::{Child, ValidSchedule, still_counts};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum DateOutcome {
     Failed,
+    Blocked,
     Held,
     Running,
     Succeeded,
     Skipped,
     Scheduled,
+    /// The calendar leaves it out.
+    Holiday,
 }
 
 impl DateOutcome {
-    pub const ALL: [Self; 6] =
-        [Self::Succeeded, Self::Failed, Self::Running, Self::Held, Self::Skipped, Self::Scheduled];
+    pub const ALL: [Self; 8] = [
+        Self::Succeeded,
+        Self::Failed,
+        Self::Running,
+        Self::Held,
+        Self::Blocked,
+        Self::Skipped,
+        Self::Scheduled,
+        Self::Holiday,
+    ];
 
     pub fn of(child: &Child) -> Self {
         match child.ended() {
             Some(_) if child.has_succeeded() => Self::Succeeded,
             Some(_) => Self::Failed,
             None if child.link.held.is_some() => Self::Held,
+            None if child.status().is_some_and(|status| status.holds(ConditionType::Blocked).is_some()) => {
+                Self::Blocked
+            }
             None => Self::Running,
         }
     }
@@ -57,6 +71,9 @@ impl<'a> ScheduleView<'a> {
     /// With `delay` only the next firing is known, and only between runs.
     pub fn next_firings(&self, count: usize) -> Vec<Firing> {
         let timetable = &self.schedule.timetable;
+        if self.schedule.spec().suspend {
+            return Vec::new();
+        }
         if let Recurrence::Delay(_) = timetable.recurrence {
             let Some(next) = &self.status.next_schedule_time else { return Vec::new() };
             return timetable.next(next.0.as_millisecond() - 1).into_iter().collect();
@@ -86,7 +103,8 @@ impl<'a> ScheduleView<'a> {
         let timetable = &self.schedule.timetable;
         let record = self.status.date_record(date);
         let has = |state| record.is_some_and(|record| record.has(state));
-        let is_yet_to_fire = timetable.next_on(date, self.now.max(timetable.start) - 1).is_some_and(|it| it.is_certain);
+        let is_yet_to_fire = !self.schedule.spec().suspend
+            && timetable.next_on(date, self.now.max(timetable.start) - 1).is_some_and(|it| it.is_certain);
         let is_listed_as_skipped = |firing: Firing| {
             let second = crate::clock::api_time(firing.time);
             self.status.skipped.iter().any(|stretch| (&stretch.first..=&stretch.last).contains(&&second))
@@ -94,6 +112,8 @@ impl<'a> ScheduleView<'a> {
         let is_under_way = has(FiringState::Succeeded) && record.is_some_and(|record| record.fired);
         if has(FiringState::Failed) {
             Some(DateOutcome::Failed)
+        } else if has(FiringState::Outdated) {
+            Some(DateOutcome::Held)
         } else if is_yet_to_fire && is_under_way {
             Some(DateOutcome::Running)
         } else if is_yet_to_fire {
@@ -101,7 +121,7 @@ impl<'a> ScheduleView<'a> {
         } else if record.is_some() || timetable.first_on(date).is_some_and(is_listed_as_skipped) {
             Some(DateOutcome::Skipped)
         } else {
-            None
+            timetable.is_holiday(date).then_some(DateOutcome::Holiday)
         }
     }
 

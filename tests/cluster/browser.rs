@@ -58,6 +58,20 @@ impl Browser {
         self.command("actions", json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}));
     }
 
+    /// Replaces what the field holds, as typing would.
+    pub fn fill(&self, id: &str, text: &str) {
+        wait_until(id, || {
+            self.eval(&format!("document.getElementById('{id}')?.select() ?? !!document.getElementById('{id}')"))
+                == true
+        });
+        self.eval(&format!("document.getElementById('{id}').focus()"));
+        text.chars().for_each(|key| self.press(key));
+    }
+
+    pub fn back(&self) {
+        assert_eq!(self.command("back", json!({})), Value::Null);
+    }
+
     /// With the keyboard alone.
     #[track_caller]
     pub fn activate(&self, label: &str) {
@@ -70,11 +84,18 @@ impl Browser {
         self.press(ENTER);
     }
 
-    /// Leaves the page in both schemes under `target/screenshots`, and returns its two background colours.
+    /// Leaves the page under `target/screenshots`, dark and narrow, then light and wide. Returns its two background colours.
     pub fn photograph(&self, name: &str) -> [Value; 2] {
-        ["dark", "light"].map(|scheme| {
+        [("dark", 420), ("light", 1200)].map(|(scheme, width)| {
             let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
             self.command("goog/cdp/execute", json!({"cmd": "Emulation.setEmulatedMedia", "params": features}));
+            let size = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+            self.command("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size}));
+            assert_eq!(
+                self.eval("document.documentElement.scrollWidth <= innerWidth"),
+                true,
+                "{name} is wider than {width}"
+            );
             let picture = curl(&format!("{}/screenshot", self.session), &[], None).json()["value"].take();
             let folder = crate::support::project("target/screenshots");
             std::fs::create_dir_all(&folder).unwrap();

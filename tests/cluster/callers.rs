@@ -28,7 +28,7 @@ impl Caller {
         Self::edited(|config| merge(&mut config["users"][0]["user"], &user))
     }
 
-    fn edited(edit: impl FnOnce(&mut Value)) -> Self {
+    pub fn edited(edit: impl FnOnce(&mut Value)) -> Self {
         let (file, mut config) = (NamedTempFile::new().unwrap(), kubeconfig());
         edit(&mut config);
         std::fs::write(&file, config.to_string()).unwrap();
@@ -37,6 +37,18 @@ impl Caller {
 
     fn only(user: Value) -> Self {
         Self::edited(|config| config["users"][0]["user"] = user)
+    }
+
+    pub fn file(&self) -> &std::path::Path {
+        self.0.path()
+    }
+
+    /// A service account that has one of Kubernetes' own roles in the namespace, such as `view`.
+    pub fn with_role(space: &Space, role: &str) -> Self {
+        space.kubectl(&format!("create serviceaccount {role}"));
+        space
+            .kubectl(&format!("create rolebinding {role} --clusterrole {role} --serviceaccount {}:{role}", space.name));
+        Self::only(json!({"token": space.kubectl(&format!("create token {role}")).trim()}))
     }
 
     pub fn run(&self, arguments: &str, environment: &[(&str, &str)]) -> Ran {
@@ -48,7 +60,7 @@ impl Caller {
     }
 }
 
-fn api_server() -> String {
+pub fn api_server() -> String {
     kubeconfig()["clusters"][0]["cluster"]["server"].as_str().unwrap().replace("https://", "")
 }
 

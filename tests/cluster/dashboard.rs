@@ -1,14 +1,19 @@
 //! `batchrun ui`, in a real browser.
 
 use crate::browser::Browser;
+use crate::callers::Caller;
 use crate::on_call::failing_run;
 use crate::schedules::example;
 use crate::space::Space;
 use crate::support::http::curl;
 use crate::support::{Background, assert_has, batchrun, yaml};
 
-fn serve(space: &Space) -> (Background, String) {
-    let mut server = Background::start(batchrun().args(["ui", "-n", &space.name]));
+pub fn serve(space: &Space) -> (Background, String) {
+    serve_as(space, &Caller::new(serde_json::json!({})))
+}
+
+pub fn serve_as(space: &Space, caller: &Caller) -> (Background, String) {
+    let mut server = Background::start(batchrun().env("KUBECONFIG", caller.file()).args(["ui", "-n", &space.name]));
     let url = format!("http://127.0.0.1:{}", server.await_line("http://127.0.0.1:"));
     (server, url)
 }
@@ -21,9 +26,10 @@ fn a_failure_is_read_and_rerun_by_keyboard_and_its_markup_stays_text() {
     browser.open(&url);
     browser.activate("test");
     let text = browser.await_text("ExitCode 3: <b>no rate");
-    ["Shard 1 XAU", "[2J<script>document.title", "2,000", "Progress over time"]
+    ["Shard 1 XAU", "<script>document.title", "2,000", "Progress over time"]
         .iter()
         .for_each(|part| assert_has(&text, part));
+    assert!(!text.contains("[2J"));
     assert_eq!(
         browser.eval("[document.title, document.querySelectorAll('main b, main script').length]"),
         yaml("[test · batchrun, 0]")
@@ -49,6 +55,10 @@ fn a_failure_is_read_and_rerun_by_keyboard_and_its_markup_stays_text() {
         (&lines["spec"]["reruns"], applied.by.as_deref()),
         (&serde_json::json!([{"id": applied.id}]), Some("admin"))
     );
+    browser.back();
+    browser.await_text("Applied");
+    browser.press(crate::browser::ENTER);
+    assert_eq!(space.get("test").spec.reruns.unwrap().len(), 1);
     browser.activate("Back to test");
     browser.await_text("Succeeded");
 }
@@ -83,7 +93,7 @@ fn a_page_follows_its_run_and_a_schedule_has_a_calendar() {
         browser.activate("Back to interest-2027-01-04");
     }
     space.journal.touch("go");
-    assert_has(&browser.await_text("Suspended"), "skip of 2 shards");
+    assert_has(&browser.await_text("Suspended"), "skip of 2 shards: 17, 142");
 
     space.await_schedule("archive", "the backfill", |status| status.backfills.iter().any(|it| it.ended.is_some()));
     browser.open(&url);
@@ -112,7 +122,7 @@ fn another_site_or_local_user_cannot_drive_it() {
         let answer = curl(&url, &["--header", header], Some("action=resume"));
         assert!(answer.code == 403 && !answer.body.contains(secret), "{url} with {header}");
     }
-    assert_has(&curl(&format!("{edit}?action=resume"), &[], None).head, "frame-ancestors 'none'");
+    assert_has(&curl(&format!("{edit}?action=resume&id=a"), &[], None).head, "frame-ancestors 'none'");
     assert!(space.get("test").spec.suspend);
     let port: u16 = url.split([':', '/']).nth(4).unwrap().parse().unwrap();
     assert_has(&crate::support::read("/proc/net/tcp"), &format!("0100007F:{port:04X} 00000000:0000 0A"));

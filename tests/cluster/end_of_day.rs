@@ -58,6 +58,12 @@ fn a_night_stays_under_its_limit_and_is_rerun_and_redone_as_one() {
         "waiting for accrue-interest to succeed",
     );
 
+    let ((_server, url), browser) = (crate::dashboard::serve(&space), crate::browser::Browser::start());
+    browser.open(&format!("{url}night/{}/{DATE}", space.name));
+    browser.await_text("waiting for accrue-interest to succeed");
+    assert_eq!(browser.eval("document.querySelectorAll('.graph path').length"), 6);
+    browser.photograph("night");
+
     psql(&space, "INSERT INTO rates VALUES ('XAU', 0.05)");
     space.cli(&format!("rerun {failed_run}"), "").ok();
     await_reconciled(&space, 18_000 * 500);

@@ -7,6 +7,7 @@ mod browser;
 mod callers;
 mod chart;
 mod dashboard;
+mod dashboard_jobs;
 mod dates;
 mod disruption;
 mod doctor;

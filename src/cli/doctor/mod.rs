@@ -10,12 +10,12 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::endpoint::Endpoint;
 use super::invocation::Invocation;
 use super::output::say;
 use crate::api::names::{OPERATOR_IMAGE_ANNOTATION, OPERATOR_VERSION_ANNOTATION};
 use crate::api::{Phase, Status};
 use crate::client::Cluster;
+use crate::client::endpoint::Endpoint;
 use crate::clock::{self, Millis};
 use crate::installed_crds;
 use crate::view::inert;

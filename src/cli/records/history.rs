@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::{Shelf, StoreOption, require_shard, table};
+use super::{StoreOption, require_shard, table};
 use crate::cli::output::Format;
 use crate::client::ClusterOptions;
 use crate::shards::ShardId;
@@ -50,7 +50,7 @@ pub struct HistoryOptions {
 }
 
 pub async fn run(options: HistoryOptions, cluster: &ClusterOptions, output: Option<Format>) -> anyhow::Result<()> {
-    let shelf = Shelf::open(&options.store, cluster, &options.name).await?;
+    let shelf = options.store.open(cluster, &options.name).await?;
     let live = shelf.live_run().await?;
     let only = live.clone().filter(|_| !options.all);
     let mut runs = match &only {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{POLL, Shelf, require_shard};
+use super::require_shard;
 use crate::api::names::OutputKey;
 use crate::api::{BatchRun, Stage};
 use crate::cli::logs::LogsOptions;
 use crate::cli::output::{Format, say};
+use crate::client::shelf::{POLL, SETTLING, Shelf};
 use crate::clock;
 use crate::shards::{ShardId, Split};
 use crate::store::key::Kind;
@@ -60,7 +61,7 @@ pub async fn run(shelf: &Shelf, options: &LogsOptions, format: Option<Format>) -
         failed.filter_map(|(shard, attempts)| Some((*shard, attempts.last()?.record.token))).collect();
     printer.print_new(&run).await?;
     // A hook's output, or that of a shard with a result, may be sent a little after the record of its end.
-    if shelf.cluster.is_some() && run.is_finished && clock::wall() < run.recorded + super::SETTLING {
+    if shelf.cluster.is_some() && run.is_finished && clock::wall() < run.recorded + SETTLING {
         tokio::time::sleep(6 * POLL).await;
         printer.print_new(&run).await?;
     }

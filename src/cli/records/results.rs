@@ -1,14 +1,10 @@
 //! `batchrun results`.
 
+use super::StoreOption;
 use super::table::Table;
-use super::{Shelf, StoreOption};
 use crate::cli::output::Format;
 use crate::client::ClusterOptions;
-use crate::shards::Split;
-use crate::store::list::ListReader;
-use crate::store::rows;
-
-const COLUMNS: [&str; 8] = ["shard", "item", "state", "attempts", "seconds", "reason", "message", "result"];
+use crate::view::csv::RESULT_COLUMNS;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  batchrun results rates --failed >failed.csv\n  batchrun results rates -o json")]
@@ -23,21 +19,12 @@ pub struct ResultsOptions {
 }
 
 pub async fn run(options: ResultsOptions, cluster: &ClusterOptions, output: Option<Format>) -> anyhow::Result<()> {
-    let shelf = Shelf::open(&options.store, cluster, &options.run).await?;
+    let shelf = options.store.open(cluster, &options.run).await?;
     let run = shelf.run().await?;
-    let (mut attempts, gaps) = shelf.attempts_of(&run, None).await?;
-    let attempts = rows::by_shard(&run, attempts.sorted());
+
     let shards = if options.failed { &run.failed } else { &run.shards };
-    let mut table = Table::new(&COLUMNS, output)?;
-    let mut list = ListReader::default();
-    for shard in shards.iter() {
-        let mut row = rows::result_row(&run, shard, attempts.get(&shard).copied().unwrap_or_default());
-        // A batch is in no attempt's record, and a shard may have had no attempt.
-        if let (None, Some(Split::Stored(stored))) = (&row.item, &run.split) {
-            row.item = Some(list.item(&shelf.link, &shelf.namespace, &run.run, stored, shard).await?);
-        }
-        table.print(&row)?;
-    }
+    let mut table = Table::new(&RESULT_COLUMNS, output)?;
+    let gaps = shelf.results(&run, shards, |row| table.print(row)).await?;
     table.finish()?;
     gaps.tell();
     Ok(())

@@ -3,7 +3,6 @@
 use std::io::{BufWriter, Stdout, Write, stdout};
 
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::cli::output::Format;
 use crate::view::inert;
@@ -43,8 +42,7 @@ impl<'a> Table<'a> {
             }
             Sink::Yaml(out) => out.write_all(serde_saphyr::to_string(&[row])?.as_bytes())?,
             Sink::Csv { writer, is_terminal } => {
-                let mut row = serde_json::to_value(row)?;
-                let cells = self.columns.iter().map(|column| cell(row[column].take()));
+                let cells = crate::view::csv::cells(self.columns, row)?;
                 writer
                     .write_record(cells.map(|cell| if *is_terminal { inert(&cell) } else { cell }))
                     .map_err(io_error)?;
@@ -77,21 +75,4 @@ fn io_error(error: csv::Error) -> std::io::Error {
         csv::ErrorKind::Io(error) => error,
         other => std::io::Error::other(format!("{other:?}")),
     }
-}
-
-/// A spreadsheet would run text that starts like a formula, so that gets an apostrophe. A number stays one.
-fn cell(value: Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::Object(fields) if fields.is_empty() => String::new(),
-        Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number(&text) => {
-            format!("'{text}")
-        }
-        Value::String(text) => text,
-        other => other.to_string(),
-    }
-}
-
-fn is_number(text: &str) -> bool {
-    text.parse::<f64>().is_ok_and(f64::is_finite)
 }

@@ -25,6 +25,7 @@ pub fn page(
     page.line(format!("{run_count} and {schedule_count} in {}", invocation.cluster.namespace));
 
     runs.retain(|run| current(run).is_none_or(|status| status.phase != Phase::Succeeded));
+    runs.retain(|run| !schedules.iter().any(|schedule| crate::view::run::is_superseded(run, schedule)));
     runs.sort_by_key(urgency);
     let listed = &runs[..runs.len().min(RUNS_LISTED)];
     let names = listed.iter().map(BatchRun::name_any).chain(schedules.iter().map(BatchSchedule::name_any));

@@ -15,11 +15,11 @@ use crate::text::length;
 use crate::text::one_line;
 use crate::view::map::CellState;
 use crate::view::number;
-use crate::view::run::{RunView, counts, elapsed, pace, what_failed};
+use crate::view::run::{RunView, counts, pace, took, what_failed_where};
 
 const MAP_ROWS: usize = 8;
 /// How many shards of each cause of failure are listed with their item or window.
-const PIECES_LISTED: usize = 5;
+const PIECES_LISTED: usize = 20;
 const RUNNING_LISTED: usize = 5;
 
 pub fn phase(phase: Phase) -> StyledObject<String> {
@@ -49,6 +49,9 @@ pub fn page(invocation: &Invocation, run: &BatchRun, columns: usize) -> Page {
     let mut page = Page::default();
     write_summary(&mut page, run, &view.status, now);
     page.warnings(&view.warnings());
+    if let Some(mend) = view.mend() {
+        page.line(mend);
+    }
     draw_map(&mut page, &view, columns);
     list_failures(&mut page, &view);
     list_running(&mut page, &view, now);
@@ -65,7 +68,7 @@ fn write_summary(page: &mut Page, run: &BatchRun, status: &Status, now: Millis) 
     page.line(format!("{title}: {}", phase(status.phase)));
 
     let mut progress = counts(status);
-    if let Some(time) = elapsed(status, now) {
+    if let Some(time) = took(status, now) {
         progress += &format!(" in {}", length(time));
     }
     if let Some(pace) = pace(status, now) {
@@ -85,11 +88,7 @@ fn list_failures(page: &mut Page, view: &RunView) {
     }
     for failure in view.status.failures.iter() {
         page.line(format!("  {}", style(plain(&failure.describe())).red()));
-        let mut subject = what_failed(failure);
-        if let Some(pod) = &failure.worker {
-            subject += &format!(", on {pod}");
-        }
-        page.line(format!("    {}", plain(&subject)));
+        page.line(format!("    {}", plain(&what_failed_where(failure))));
         let first_shards = failure.shards.iter().take(PIECES_LISTED);
         let pieces: Vec<_> = first_shards.filter_map(|shard| Some((shard, short_piece(view, shard)?))).collect();
         for (shard, piece) in &pieces {
@@ -119,11 +118,12 @@ fn list_running(page: &mut Page, view: &RunView, now: Millis) {
 }
 
 fn list_totals(page: &mut Page, status: &Status) {
-    if !status.totals.is_empty() {
+    let totals = crate::view::run::totals(status);
+    if !totals.is_empty() {
         page.heading("Totals");
     }
-    for (name, sum) in &status.totals {
-        page.line(format!("  {}: {}", plain(name), number(sum)));
+    for (name, sum) in totals {
+        page.line(format!("  {}: {sum}", plain(name)));
     }
 }
 
@@ -162,9 +162,17 @@ fn next_commands(invocation: &Invocation, run: &BatchRun, view: &RunView) -> Vec
     if let Some(blocked) = status.holds(ConditionType::Blocked) {
         return unblocking_command(invocation, run, &blocked.reason).into_iter().collect();
     }
-    if view.can_rerun() && !view.is_behind {
+    if status.has_failed_to_list() && !view.is_behind {
+        let anew = match (ScheduleLink::of(run).schedule_name(), &run.spec.business_date) {
+            (Some(schedule), Some(date)) => {
+                invocation.command(&format!("trigger {} --business-date {}", plain(schedule), plain(date)))
+            }
+            _ => format!("kubectl replace --force -f MENDED.yaml{}", invocation.flags),
+        };
+        vec![invocation.command(&format!("logs {name} --failed")), anew]
+    } else if view.can_rerun() && !view.is_behind {
         vec![invocation.command(&format!("logs {name} --failed")), command("rerun")]
-    } else if run.spec.suspend && !status.is_finished() {
+    } else if (run.spec.suspend || view.is_paused()) && !status.is_finished() {
         vec![command("resume")]
     } else if run.spec.shards.queue.is_some() && !run.spec.closed {
         vec![invocation.command(&format!("put {name} ITEM"))]
@@ -181,6 +189,9 @@ fn unblocking_command(invocation: &Invocation, run: &BatchRun, reason: &str) -> 
     if reason == BlockReason::Held.name() {
         let subject = run.annotations().get(WAITS_FOR_ANNOTATION)?;
         return Some(invocation.command(&format!("status {}", shlex::try_quote(&plain(subject)).ok()?)));
+    }
+    if reason == BlockReason::LimitMissing.name() || reason == BlockReason::InvalidLimit.name() {
+        return Some(format!("kubectl get batchlimits{flags}"));
     }
     if reason == BlockReason::OperatorCutOff.name() {
         return Some(format!("kubectl get pods --all-namespaces -l app.kubernetes.io/name=batchrun{flags}"));

@@ -85,6 +85,10 @@ impl Timetable {
         }
     }
 
+    pub fn is_holiday(&self, date: Date) -> bool {
+        self.calendar.fires_on(date) == Some(false)
+    }
+
     pub fn is_template(&self) -> bool {
         matches!(self.recurrence, Recurrence::Never)
     }

@@ -22,6 +22,9 @@ pub fn why_pointless(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Mil
         (Edit::Rerun(entry), Resource::Run(run)) => nothing_to_rerun(run, &entry.rerun),
         (Edit::Skip(entry), Resource::Run(run)) => nothing_to_move(run, &entry.shards),
         (Edit::Rerun(entry), Resource::Schedule(_)) => {
+            if let Some(run) = runs.iter().find(|run| entry.run.is_some() && run.metadata.name == entry.run) {
+                return nothing_to_rerun(run, &entry.rerun).map(|why| format!("has a run that {why}"));
+            }
             let day = entry.business_date.as_ref()?;
             let of_the_date =
                 runs.iter().filter(|run| run.spec.business_date.as_ref() == Some(day) && !has_succeeded(run));

@@ -5,4 +5,4 @@ mod checks;
 mod request;
 
 pub use change::{Change, change, through_schedule};
-pub use request::{Edit, default_id};
+pub use request::{Edit, REQUEST_LIFE, default_id};

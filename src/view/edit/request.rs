@@ -18,3 +18,6 @@ pub enum Edit {
 pub fn default_id(verb: &str, now: Millis) -> String {
     format!("{verb}-{}", clock::timestamp(now).strftime("%Y%m%d-%H%M%S-%3f"))
 }
+
+/// How long a backfill or a redo may go on starting runs, unless its maker says otherwise.
+pub const REQUEST_LIFE: Millis = 30 * 86_400 * clock::SECOND;
