@@ -82,7 +82,7 @@ generate:
 # Every benchmark beside its peer, or those that ROWS names.
 bench:
 	dev/install cluster tests tools
-	RUSTFLAGS='$(STATIC)' PROFILE=dist IMAGES= dev/in-cluster bench --profile dist --target $(TARGET) --bench peers -- $(ROWS)
+	RUSTFLAGS='$(STATIC)' PROFILE=$(PROFILE) IMAGES= dev/in-cluster bench --profile $(PROFILE) --target $(TARGET) --bench peers -- $(ROWS)
 
 # The ledger under 500 faults, and an open queue under 40.
 soak: soak-nodes

@@ -231,6 +231,23 @@ spec:
                 x-kubernetes-validations:
                 - message: set maxFailedShards between 0 and 9,999
                   rule: self >= 0 && self <= 9999
+              order:
+                description: |-
+                  With `LongestFirst`, the shards that took longest in an earlier run start first, so that none of them starts last.
+                  By default, and where the store has no such run, shards start in the order of their IDs.
+                enum:
+                - Id
+                - LongestFirst
+                type: string
+              orderFrom:
+                description: >-
+                  The run or schedule whose times `order` goes by. The run's own schedule by
+                  default.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: write the name of a run or a schedule
+                  rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
               params:
                 additionalProperties:
                   maxLength: 32768
@@ -532,6 +549,22 @@ spec:
                       rule: "!has(self.from) || !has(self.until) || self.from <= self.until"
                     - message: "this makes more than 10,000,000 shards: raise step"
                       rule: "!has(self.from) || !has(self.until) || self.step < 1 || (self.from < 0 && self.until > 0 ? self.until / self.step - 10000000 <= self.from / self.step : (self.until - self.from - 1) / self.step < 10000000)"
+                  uploaded:
+                    description: >-
+                      A long list that `batchrun run --items` puts in the store. Only that command
+                      sets it.
+                    properties:
+                      hash:
+                        description: The start of the SHA-256 of its shards' items.
+                        maxLength: 64
+                        type: string
+                      shards:
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - hash
+                    - shards
+                    type: object
                   windows:
                     description: Half-open windows of time.
                     properties:
@@ -589,7 +622,7 @@ spec:
                 - message: "the split cannot change: create a new BatchRun under another name"
                   rule: self == oldSelf
                 - message: give exactly one of buckets, range, windows, items, discover and queue
-                  rule: "[has(self.buckets), has(self.range), has(self.windows), has(self.items), has(self.discover), has(self.queue)].exists_one(given, given)"
+                  rule: "[has(self.buckets), has(self.range), has(self.windows), has(self.items), has(self.discover), has(self.queue), has(self.uploaded)].exists_one(given, given)"
                 - message: "format and batchSize are for what discover prints: remove them, or print the list with discover"
                   rule: has(self.discover) || !(has(self.format) || has(self.batchSize))
                 - message: "an open queue has no subset: remove only"
@@ -4181,6 +4214,10 @@ spec:
               rule: "!(has(self.template.spec) && size(self.template.spec.containers) > 0) || (has(self.taskContainer) ? self.template.spec.containers.exists(c, c.name == self.taskContainer) : size(self.template.spec.containers) == 1)"
             - message: add the task's container to template.spec.containers
               rule: has(self.template.spec) && size(self.template.spec.containers) > 0
+            - message: "orderFrom needs order: LongestFirst"
+              rule: "!has(self.orderFrom) || (has(self.order) && self.order == 'LongestFirst')"
+            - message: "an open queue's items start as they come: remove order"
+              rule: "!has(self.shards.queue) || !has(self.order)"
           status:
             default:
               observedGeneration: -1
@@ -4629,6 +4666,10 @@ spec:
                   type: integer
                 description: The sums of what completed shards reported.
                 type: object
+              waitedSeconds:
+                description: "How long it has waited for a person: suspended, or failed until its rerun. `duration` leaves this out."
+                format: int64
+                type: integer
               workers:
                 description: The worker pods.
                 properties:

@@ -141,6 +141,8 @@ pub struct Shards {
     pub batch_size: Option<i64>,
     /// Makes the run an open queue, which producers put items into.
     pub queue: Option<QueueSpec>,
+    /// A long list that `batchrun run --items` puts in the store. Only that command sets it.
+    pub uploaded: Option<crate::shards::listing::StoredList>,
     /// Runs just these shards of the split, such as `"3,17-20"`.
     pub only: Option<String>,
 }
@@ -156,6 +158,7 @@ impl Default for Shards {
             format: None,
             batch_size: None,
             queue: None,
+            uploaded: None,
             only: None,
         }
     }

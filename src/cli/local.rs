@@ -56,6 +56,7 @@ pub async fn run(options: LocalOptions, cluster: &ClusterOptions, output: Option
     let setup = LocalSetup {
         zookeeper: options.zookeeper,
         store: options.store,
+        list: None,
         limits,
         progress,
         worker_output: Arc::new(move |lines| terminal.print(lines)),

@@ -55,6 +55,8 @@ pub struct LocalSetup {
     pub store: Option<PathBuf>,
     /// Those in the run's files.
     pub limits: Vec<BatchLimit>,
+    /// The file with the items of `shards.uploaded`.
+    pub list: Option<PathBuf>,
     pub progress: ProgressDisplay,
     pub worker_output: OutputSink,
 }
@@ -134,6 +136,11 @@ pub async fn run(run: &mut BatchRun, setup: LocalSetup, interrupt: CancellationT
         run.metadata.uid = Some(uid);
     }
     let store = LocalStore::open(setup.store, &valid, folder.path())?;
+    if let (Some(store), Some(list)) = (&store, valid.work.uploaded()) {
+        let file =
+            setup.list.context("spec.shards.uploaded is in the cluster's store; here, use batchrun run --local")?;
+        store.upload(&file, list).await?;
+    }
     let longest = match &store {
         Some(store) => Arc::new(store.longest(&valid).await?),
         None => Arc::default(),

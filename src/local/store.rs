@@ -10,12 +10,14 @@ use crate::api::{Stage, Status};
 use crate::clock;
 use crate::run::ValidRun;
 use crate::run::order::Longest;
+use crate::shards::listing::StoredList;
 use crate::store::access::{ACCESS_FILE, Place, WorkerAccess};
 use crate::store::key::{Folder, Kind, Span};
 use crate::store::link::Link;
 use crate::store::longest;
 use crate::store::records::RunRecord;
 use crate::store::segment;
+use crate::worker::lister;
 
 /// A local store has this one namespace, whatever the manifests say.
 pub const NAMESPACE: &str = "local";
@@ -25,9 +27,11 @@ pub struct LocalStore {
 }
 
 impl LocalStore {
-    /// With no folder asked for, only a run with `discover` or `after` gets a store, which goes with `private`.
+    /// With no folder asked for, only a run with a long list, `discover` or `after` gets a store, which goes with `private`.
     pub fn open(asked: Option<PathBuf>, run: &ValidRun, private: &Path) -> anyhow::Result<Option<Self>> {
-        let temporary = run.hook(Stage::After).or(run.work.discover.as_ref()).map(|_| private.join("store"));
+        let temporary =
+            (run.hook(Stage::After).is_some() || run.work.discover.is_some() || run.work.uploaded().is_some())
+                .then(|| private.join("store"));
         let Some(directory) = asked.or(temporary) else { return Ok(None) };
         DirBuilder::new()
             .recursive(true)
@@ -48,6 +52,10 @@ impl LocalStore {
 
     pub async fn longest(&self, run: &ValidRun) -> anyhow::Result<Longest> {
         longest::read(&Link::to(&self.access.place, None)?, NAMESPACE, run).await
+    }
+
+    pub async fn upload(&self, file: &Path, list: &StoredList) -> anyhow::Result<()> {
+        lister::upload(&Link::to(&self.access.place, None)?, &self.access.folder, file, list).await
     }
 
     pub async fn record(&self, run: &ValidRun, status: &Status) -> anyhow::Result<()> {

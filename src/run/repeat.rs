@@ -14,7 +14,7 @@ pub fn spec(original: &BatchRun, shards: &IdSet) -> Result<BatchRunSpec, String>
             "an open queue's items are only in ZooKeeper; `batchrun logs {name} --failed` shows those that failed"
         ));
     }
-    if status.stored_list.is_some() || valid.work.list != Default::default() {
+    if matches!(valid.work.split(&status), Split::Stored(_)) || valid.work.list != Default::default() {
         return Err(format!(
             "{name} has a list that is large, has a format or is in batches; find the items with `batchrun results`, and run them with `batchrun run --items`"
         ));

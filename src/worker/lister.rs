@@ -9,7 +9,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
 use crate::shards::listing::{self, ListSettings, Listed, StoredList};
+use crate::store::key::{Folder, Kind};
+use crate::store::link::Link;
 use crate::store::list::{CHUNK_BYTES, CHUNK_SHARDS, Chunk};
+use crate::store::segment;
 
 /// With a chunk before it, a batch still fits in a segment if each byte needs an escape.
 const MAX_BATCH_BYTES: usize = 4 << 20;
@@ -82,4 +85,16 @@ pub fn chunks(file: PathBuf, settings: ListSettings, list: &StoredList) -> mpsc:
         })
     });
     chunks
+}
+
+/// Stores a list that a person has given. `file` has one item a line, and `list` is what [`survey`] made of it.
+pub async fn upload(link: &Link, folder: &Folder, file: &Path, list: &StoredList) -> anyhow::Result<()> {
+    let mut chunks = chunks(file.into(), Default::default(), list);
+    let mut stored = 0;
+    while let Some(chunk) = chunks.recv().await {
+        link.put(Kind::Lists, folder, chunk.span(), segment::encode(&[&chunk])).await?;
+        stored += chunk.items.len() as u64;
+    }
+    anyhow::ensure!(stored == list.shards, "the list's temporary file could not be read to its end");
+    Ok(())
 }

@@ -13,7 +13,7 @@ mod http;
 mod label;
 mod limits;
 mod lines;
-mod lister;
+pub mod lister;
 mod memory;
 pub mod output;
 mod probe;

@@ -40,3 +40,16 @@ fn restart_runs_a_hung_shard_again_and_local_runs_one_here_without_touching_the_
     assert_eq!((space.journal.executions(), &*space.journal.entries("item")[3].text), ("2: 0,1".into(), "DE"));
     assert_eq!(space.get("test").metadata, before.metadata);
 }
+
+#[test]
+fn a_list_too_long_for_a_spec_is_uploaded() {
+    let space = Space::new();
+    let items: Vec<_> = (0..300).map(|number| format!("{number:01000}")).collect();
+    for place in ["--image busybox:stable", "--local"] {
+        let printed = space.cli(&format!("run {place} -j 2 -- echo"), &items.join("\r\n")).ok();
+        let mut lines: Vec<_> = printed.lines().collect();
+        lines.sort_unstable();
+        assert!(lines == items, "{place}: {} lines", lines.len());
+    }
+    assert_eq!(space.runs()[0].spec.shards.uploaded.as_ref().unwrap().shards, 300);
+}

@@ -9,7 +9,7 @@ fn sets_are_written_as_job_writes_them() {
     assert_eq!(ids(" 7, 3 - 5,1 ,4,").to_string(), "1,3-5,7");
     assert_eq!(ids("1-2").to_string(), "1,2");
     assert_eq!(ids("").to_string(), "");
-    assert_eq!(ids("1,3,5,7,9,11,13").abridged(), "1,3,5,7,9,11,…");
+    assert_eq!(ids("1,3,5,7,9,11,13").abridged(), "1, 3, 5, 7, 9, 11, …");
 }
 
 #[test]

@@ -191,7 +191,7 @@ fn a_list_of_failed_shards_that_is_cut_keeps_its_true_count() {
         failing(&mut status, (0..3000).map(|n| batch * 6000 + n * 2), Failure::new(FailureReason::ExitCode, None));
     }
     failing(&mut status, (0..1500).map(|n| 20_000 + n * 2), Failure::new(FailureReason::Timeout, None));
-    assert_eq!(failed_shards(&status.failures[0]), "9000 shards: 0,2,4,6,8,10,…");
+    assert_eq!(failed_shards(&status.failures[0]), "9000 shards: 0, 2, 4, 6, 8, 10, …");
     assert_eq!((status.failures[1].shard_count(), status.failures.unexplained(&status.failed_shards)), (1500, 0));
 
     // One of these is listed, and one could have had either cause.

@@ -6,6 +6,7 @@ const SIZES: &[(&str, u64)] = &[
     ("spec.shards.items", 10_000),
     ("spec.shards.items[]", 16_384),
     ("spec.shards.only", 16_384),
+    ("spec.shards.uploaded.hash", 64),
     ("spec.shards.queue.producerSecretName", 253),
     ("spec.shards.windows.from", 64),
     ("spec.shards.windows.until", 64),
@@ -101,7 +102,7 @@ pub fn also_in_a_template(rules: &mut Rules) {
 fn split(rules: &mut Rules) {
     rules.add(
         "spec.shards",
-        "[has(self.buckets), has(self.range), has(self.windows), has(self.items), has(self.discover), has(self.queue)]\
+        "[has(self.buckets), has(self.range), has(self.windows), has(self.items), has(self.discover), has(self.queue), has(self.uploaded)]\
          .exists_one(given, given)",
         "give exactly one of buckets, range, windows, items, discover and queue",
     );

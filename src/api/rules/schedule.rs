@@ -97,6 +97,11 @@ fn requests(rules: &mut Rules) {
 }
 
 fn template(rules: &mut Rules) {
+    rules.add(
+        "spec.runTemplate.spec.shards",
+        "!has(self.uploaded)",
+        "an uploaded list belongs to one run: use discover",
+    );
     rules.add("spec.runTemplate.spec", "!has(self.dependsOn)", "use the schedule's own dependsOn");
     rules.add("spec.runTemplate.spec.suspend", "!self", "no run would ever start: use the schedule's own suspend");
     rules.add(

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::collector::Collector;
+use super::list::List;
 use crate::api::BatchRun;
 use crate::api::names::FOLLOWED_ANNOTATION;
 use crate::cli::invocation::Invocation;
@@ -41,6 +42,7 @@ fn keep_until() -> String {
 pub async fn run(
     invocation: &Invocation,
     run: &mut BatchRun,
+    list: &List,
     mut progress: ProgressDisplay,
     collector: &Collector,
     interrupt: CancellationToken,
@@ -49,7 +51,20 @@ pub async fn run(
     let name = run.name_any();
     run.annotations_mut().insert(FOLLOWED_ANNOTATION.into(), keep_until());
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+    // No shard may start before its item is in the store.
+    run.spec.pause_after = list.file().map(|_| 0);
     let created = cluster.ask(cluster.api::<BatchRun>().create(&params, run)).await?;
+    if list.file().is_some() {
+        let uploaded = interrupt
+            .run_until_cancelled(list.upload(cluster, &created))
+            .await
+            .unwrap_or(Err(anyhow::anyhow!("interrupted")));
+        if let Err(error) = uploaded {
+            cluster.ask(cluster.api::<BatchRun>().delete(&name, &Default::default())).await.ok();
+            return Err(error.context("cannot upload the list, so nothing has run"));
+        }
+        cluster.edit(&format!("br/{name}"), &Edit::Suspend(false), false).await?;
+    }
 
     let (mut logs, mut lines) = PodLogs::new();
     let ended = tokio::select! {

@@ -10,7 +10,7 @@ use crate::run::launch::FRAMED_OUTPUT_VARIABLE;
 
 const DEFAULT_PODS: u32 = 4;
 
-pub fn new(options: &RunOptions, items: Vec<String>) -> anyhow::Result<Value> {
+pub fn new(options: &RunOptions, shards: Value) -> anyhow::Result<Value> {
     let name = options.name.clone().unwrap_or_else(|| format!("run-{:08x}", fastrand::u32(..)));
     ensure!(is_dns_name(&name) && name.len() <= 63, "--name: use up to 63 lower-case letters, digits, - and .");
 
@@ -28,7 +28,7 @@ pub fn new(options: &RunOptions, items: Vec<String>) -> anyhow::Result<Value> {
         container["env"] = env.into();
     }
     let spec = json!({
-    "shards": {"items": items},
+    "shards": shards,
     "workers": workers(options),
     // As with xargs, a command that fails is not repeated unless someone asks.
     "retry": {"maxAttempts": 1},

@@ -2,6 +2,7 @@
 
 mod collector;
 mod in_cluster;
+mod list;
 mod manifest;
 mod placeholder;
 
@@ -9,23 +10,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
+use self::list::List;
 use super::invocation::Invocation;
 use super::output::Format;
-use super::{input, items, process};
+use super::process;
 use crate::api::{BatchRun, Status};
 use crate::client::ClusterOptions;
 use crate::local::LocalSetup;
 use crate::progress::ProgressDisplay;
 use crate::run::ValidRun;
 use collector::Collector;
-
-/// The items are in the run's spec, whose limits these are.
-const MAX_ITEMS: usize = 10_000;
-const MAX_ITEM_BYTES: usize = 256 << 10;
-/// No API server checks a local run, and this many still fit one znode.
-const MAX_LOCAL_ITEMS: usize = 100_000;
 
 #[derive(clap::Args)]
 #[command(
@@ -58,8 +54,12 @@ pub struct RunOptions {
 }
 
 pub async fn run(options: RunOptions, cluster: &ClusterOptions, output: Option<Format>) -> anyhow::Result<ExitCode> {
-    let items = read_items(&options)?;
-    let manifest = manifest::new(&options, items)?;
+    let list = List::read(&options.items).await?;
+    ensure!(
+        !options.dry_run || list.file().is_none(),
+        "a manifest holds 10,000 items and 256 KiB; try --dry-run with a part of the list"
+    );
+    let manifest = manifest::new(&options, list.shards())?;
     let mut run: BatchRun = serde_json::from_value(manifest.clone())?;
     ValidRun::new(&run)?;
     if options.dry_run {
@@ -75,6 +75,7 @@ pub async fn run(options: RunOptions, cluster: &ClusterOptions, output: Option<F
         let sink = collector.clone();
         let setup = LocalSetup {
             limits: Vec::new(),
+            list: list.file().map(Into::into),
             zookeeper: None,
             store: None,
             progress,
@@ -83,26 +84,11 @@ pub async fn run(options: RunOptions, cluster: &ClusterOptions, output: Option<F
         crate::local::run(&mut run, setup, interrupt).await
     } else {
         let invocation = Invocation::connect(cluster, None).await?;
-        in_cluster::run(&invocation, &mut run, progress, &collector, interrupt).await
+        in_cluster::run(&invocation, &mut run, &list, progress, &collector, interrupt).await
     };
     collector.check_written()?;
     outcome?;
     exit_status(&run.status.unwrap_or_default(), &collector)
-}
-
-fn read_items(options: &RunOptions) -> anyhow::Result<Vec<String>> {
-    let most = if options.local { MAX_LOCAL_ITEMS } else { MAX_ITEMS };
-    let source = input::open(&options.items).with_context(|| options.items.display().to_string())?;
-    let mut items = Vec::new();
-    let mut bytes = 0;
-    for item in items::lines(source) {
-        let item = item?;
-        bytes += item.len();
-        items.push(item);
-        let mend = "split the list, or feed an open queue with `batchrun put`";
-        ensure!(items.len() <= most && bytes <= MAX_ITEM_BYTES, "a run takes {most} items and 256 KiB of them; {mend}");
-    }
-    Ok(items)
 }
 
 fn exit_status(status: &Status, collector: &Collector) -> anyhow::Result<ExitCode> {

@@ -93,6 +93,10 @@ impl Work {
         self.check_only(size)
     }
 
+    pub fn uploaded(&self) -> Option<&crate::shards::listing::StoredList> {
+        if let Split::Stored(list) = &self.split { Some(list) } else { None }
+    }
+
     pub fn has_listed_range(&self) -> bool {
         self.range_step.is_some()
     }
@@ -149,6 +153,11 @@ fn split(shards: &Shards, anchors: &Anchors) -> Result<Split, SpecError> {
     } else if let Some(command) = &shards.discover {
         check_texts("shards.discover", command, 64)?;
         Ok(Split::Items(Vec::new()))
+    } else if let Some(list) = &shards.uploaded {
+        if list.shards > MAX_SHARDS {
+            return Err(SpecError::new("shards.uploaded", "a run takes 10,000,000 items; split the list"));
+        }
+        Ok(Split::Stored(list.clone()))
     } else if shards.queue.is_some() {
         Ok(Split::Open)
     } else {
