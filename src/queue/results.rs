@@ -145,7 +145,8 @@ impl Results {
     pub fn keep_output(&mut self, shard: ShardId, output: &str) {
         if !output.is_empty() && self.outputs.len() < Self::OUTPUTS {
             // JSON spends six bytes on each control character, so they become spaces.
-            let plain = text::tail(output, Self::OUTPUT_BYTES).replace(|c| c < ' ' && c != '\n' && c != '\t', " ");
+            let colourless = console::strip_ansi_codes(output);
+            let plain = text::tail(&colourless, Self::OUTPUT_BYTES).replace(|c| c < ' ' && c != '\n' && c != '\t', " ");
             self.outputs.insert(shard, plain);
         }
     }

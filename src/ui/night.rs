@@ -33,7 +33,7 @@ pub async fn page(State(site): State<Arc<Site>>, Path((namespace, date)): Path<(
     let content = html! {
         #night data-live {
             .title {
-                h1 { "The night of " (date.strftime("%a %F")) }
+                h1 { "The night of " time { (date.strftime("%a %F")) } }
                 .actions {
                     @for (label, other) in [("Day before", date.yesterday()), ("Day after", date.tomorrow())] {
                         @if let Ok(other) = other { a href=(site.night_link(&namespace, &other.to_string())) { (label) } }

@@ -18,9 +18,8 @@ use crate::store::key;
 use crate::store::link::Seen;
 use crate::store::records::{AttemptRecord, Group, OutputRecord, RunRecord};
 use crate::store::rows::{self, Attempt, ShardState};
-use crate::text::length;
 use crate::view::csv::{RESULT_COLUMNS, cells};
-use crate::view::timing::length_of;
+use crate::view::timing::{length_of, precise};
 use crate::view::{inert, number};
 
 const MATCHES_LISTED: usize = 100;
@@ -91,7 +90,7 @@ fn one_attempt(Attempt { source, record }: &Attempt, printed: Option<&String>) -
             h2 { "Attempt " (record.attempt) " " (badge(format!("{:?}", record.ending))) }
             p.dim {
                 (time(record.start))
-                @if record.end.is_some() { " · " (length(length_of(record))) }
+                @if record.end.is_some() { " · " (precise(length_of(record))) }
                 " · pod " (source.worker)
                 @if !source.node.is_empty() { " on " (source.node) }
                 " · " (source.image)

@@ -13,8 +13,7 @@ use crate::client::shelf::Shelf;
 use crate::clock::Millis;
 use crate::run::schedule_link::ScheduleLink;
 use crate::store::records::{AttemptRecord, RunRecord};
-use crate::text::length;
-use crate::view::timing::{Timing, length_of};
+use crate::view::timing::{Timing, length_of, precise};
 use crate::view::{inert, number};
 
 const EARLIER_RUNS: usize = 30;
@@ -56,7 +55,7 @@ fn timeline(timing: &Timing) -> Markup {
         let ending = format!("{:?}", record.ending);
         html! {
             rect class=(class_of(&ending)) x=(percent(record.start - timing.span.start)) y=(row * ROW) width=(percent(length_of(record))) height=(ROW - 1) {
-                title { "Shard " (record.shard) ": " (ending) " after " (length(length_of(record))) }
+                title { "Shard " (record.shard) ": " (ending) " after " (precise(length_of(record))) }
             }
         }
     };
@@ -72,7 +71,7 @@ fn timeline(timing: &Timing) -> Markup {
                     @for (row, records) in rows.iter().enumerate() { @for record in records { (bar(row, record)) } }
                 }
             }
-            p.axis.dim { span { "first start" } span { (length(whole)) } }
+            p.axis.dim { span { "first start" } span { (precise(whole)) } }
             p.legend { @for state in ["completed", "failed", "interrupted"] { span { i class=(state) {} (state) } } }
         }
     }
@@ -82,10 +81,10 @@ fn spread(timing: &Timing) -> Markup {
     let most = timing.spread.iter().map(|(_, count)| *count).max().unwrap_or(1);
     html! {
         section #spread {
-            h2 { "How long shards took" @if let Some(median) = timing.median { " " small.dim { "median " (length(median)) } } }
+            h2 { "How long shards took" @if let Some(median) = timing.median { " " small.dim { "median " (precise(median)) } } }
             table.bars {
                 @for (bound, count) in &timing.spread {
-                    tr { th scope="row" { "under " (length(*bound)) } td { progress max=(most) value=(count) {} } td.number { (number(count)) } }
+                    tr { th scope="row" { "under " (precise(*bound)) } td { progress max=(most) value=(count) {} } td.number { (number(count)) } }
                 }
             }
         }
@@ -101,7 +100,7 @@ fn slowest(link: &str, timing: &Timing) -> Markup {
                     tr {
                         th.name scope="row" { a href={ (link) "/shard/" (record.shard) } { "Shard " (record.shard) } }
                         td { code { (inert(&crate::text::one_line(record.item.as_deref().unwrap_or_default(), 80))) } }
-                        td.number { (length(length_of(record))) }
+                        td.number { (precise(length_of(record))) }
                     }
                 }
             }
@@ -123,7 +122,7 @@ fn beside_earlier_runs(site: &Site, namespace: &str, run: &RunRecord, all: &[Run
                         tr aria-current=[(other.uid == run.uid).then_some("true")] {
                             th scope="row" { a href=(site.link(Kind::Run, namespace, &other.run)) { (day(other.business_date.as_deref().unwrap_or(&other.run))) } }
                             td { progress max=(longest) value=(took) {} }
-                            td.number { (length(took)) }
+                            td.number { (precise(took)) }
                         }
                     }
                 }

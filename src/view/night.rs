@@ -160,8 +160,10 @@ fn set_depths(steps: &mut [Step]) {
 }
 
 fn mark_critical_path(steps: &mut [Step]) {
-    let lateness =
-        |step: &Step| (!matches!(step.state, StepState::Succeeded | StepState::NotRun), step.end.clone(), step.depth);
+    let lateness = |step: &Step| {
+        let is_open = !matches!(step.state, StepState::Succeeded | StepState::NotRun);
+        (is_open, step.end.clone().filter(|_| !is_open), step.depth)
+    };
     let mut last = (0..steps.len())
         .filter(|index| steps[*index].state != StepState::NotRun)
         .max_by_key(|index| lateness(&steps[*index]));

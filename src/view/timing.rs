@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::clock::Millis;
 use crate::store::records::{AttemptRecord, Ending};
 use crate::store::rows::Attempt;
+use crate::text;
 
 /// A timeline has at most so many bars. Beyond that, the failed attempts and the longest are drawn.
 const BARS: usize = 3000;
@@ -77,4 +78,13 @@ fn spread(longest_first: &[&Attempt]) -> Vec<(Millis, usize)> {
     };
     let with = |count| longest_first.iter().filter(|attempt| doublings(attempt) == count).count();
     (fewest..=most).map(|count| (1 << count, with(count))).collect()
+}
+
+/// Like [`text::length`], but fine enough to tell short attempts apart.
+pub fn precise(length: Millis) -> String {
+    match length {
+        ..1000 => format!("{length}ms"),
+        1000..10_000 => format!("{:.1}s", length as f64 / 1000.0),
+        _ => text::length(length),
+    }
 }

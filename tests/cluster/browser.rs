@@ -1,6 +1,7 @@
 //! Headless Chromium, by WebDriver.
 
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
 use serde_json::{Value, json};
@@ -14,10 +15,14 @@ pub const ENTER: char = '\u{e007}';
 pub struct Browser {
     session: String,
     _driver: Background,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Browser {
     pub fn start() -> Self {
+        // Several at once would starve the tests that run beside them.
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let mut driver = Background::start(Command::new("chromedriver").arg("--port=0"));
         let port = driver.await_line("started successfully on port ").trim_end_matches('.').to_owned();
         let mut flags = vec![
@@ -31,7 +36,7 @@ impl Browser {
         let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": flags}}}});
         let answer = curl(&format!("http://127.0.0.1:{port}/session"), &[], Some(&wanted.to_string())).json();
         let id = answer["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("{answer}"));
-        Self { session: format!("http://127.0.0.1:{port}/session/{id}"), _driver: driver }
+        Self { session: format!("http://127.0.0.1:{port}/session/{id}"), _driver: driver, _turn: turn }
     }
 
     fn command(&self, path: &str, body: Value) -> Value {

@@ -126,6 +126,6 @@ fn another_site_or_local_user_cannot_drive_it() {
     assert!(space.get("test").spec.suspend);
     let port: u16 = url.split([':', '/']).nth(4).unwrap().parse().unwrap();
     assert_has(&crate::support::read("/proc/net/tcp"), &format!("0100007F:{port:04X} 00000000:0000 0A"));
-    curl(&edit, &[], Some("action=resume"));
+    curl(&edit, &[], Some("action=resume&id=a"));
     assert!(!space.get("test").spec.suspend);
 }

@@ -185,9 +185,10 @@ fn a_link_that_hangs_is_told_until_it_is_back() {
     });
     let ((_server, url), browser) = (serve_as(&space, &caller), Browser::start());
     browser.open(&url);
+    browser.await_text("There are none");
     hangs.store(true, Ordering::Relaxed);
     space.start("suspend: true", "");
-    browser.await_text("the cluster does not answer");
+    browser.await_text("Outdated");
     hangs.store(false, Ordering::Relaxed);
     wait_until("the notice to go", || !browser.await_text("0/1 completed").contains("Outdated"));
 }

@@ -62,7 +62,9 @@ fn a_night_stays_under_its_limit_and_is_rerun_and_redone_as_one() {
     browser.open(&format!("{url}night/{}/{DATE}", space.name));
     browser.await_text("waiting for accrue-interest to succeed");
     assert_eq!(browser.eval("document.querySelectorAll('.graph path').length"), 6);
+    assert_eq!(browser.eval("document.querySelectorAll('.graph .critical').length"), 3);
     browser.photograph("night");
+    drop(browser);
 
     psql(&space, "INSERT INTO rates VALUES ('XAU', 0.05)");
     space.cli(&format!("rerun {failed_run}"), "").ok();

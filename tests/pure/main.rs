@@ -12,6 +12,7 @@ mod lists;
 mod managed_jobs;
 mod manifests;
 mod objects;
+mod redos;
 mod schedules;
 mod splits;
 mod status;

@@ -288,7 +288,9 @@ impl WorkerDeployment {
         let is_secret_old = self.secret_written.is_none_or(|written| now >= written + RETRY_INTERVAL);
         let may_lack_secret = wanted > 0 && self.observer.has_stuck_pod && is_secret_old;
         let server_side = PatchParams::apply(FIELD_MANAGER).force();
-        if needs_template || may_lack_secret {
+        // `batchrun run` uploads its list with this Secret, before any pod starts.
+        let awaits_upload = run.work.uploaded().is_some() && self.secret_written.is_none();
+        if needs_template || may_lack_secret || awaits_upload {
             let store = shared.store.as_ref().map(|store| store.worker_access(run, placement));
             let secret = objects::access_secret(template, &shared.zookeeper.pool_access(&placement.pool), store);
             shared

@@ -55,12 +55,14 @@ fn every_account_gets_exactly_one_fee_through_a_storm() {
 
     let (mut rng, mut struck, started) = (fastrand::Rng::with_seed(7), BTreeMap::<&str, u32>::new(), Instant::now());
     let kinds = [&FAULTS[..2].repeat(6), &FAULTS[..]].concat();
+    space.apply(&serde_json::json!({"apiVersion": "batchrun.dev/v1alpha1", "kind": "BatchLimit", "metadata": {"name": "ledger"}, "spec": {"maxRunning": LIMIT}}));
     let (mut deck, mut faults) = (Vec::new(), 0);
     while faults < wanted {
         // A killed container is charged to its shard, and the storm may hit one shard often.
-        let name = ledger.post("retry: {maxAttempts: 20, backoff: 1s}");
+        let name = ledger.post("retry: {maxAttempts: 20, backoff: 1s}, limits: [ledger]");
         let mut progress = (0, Instant::now());
         while let Some(status) = space.get(&name).status.filter(|status| faults < wanted && !status.is_finished()) {
+            assert!(status.shards.running <= LIMIT, "{} attempts under a limit of {LIMIT}", status.shards.running);
             if status.shards.completed > progress.0 {
                 progress = (status.shards.completed, Instant::now());
             }
@@ -92,3 +94,6 @@ fn every_account_gets_exactly_one_fee_through_a_storm() {
     assert_has(&ledger.psql("", "ANALYZE; EXPLAIN SELECT * FROM accounts WHERE bucket = 3").ok(), "Index");
     wait_until("ZooKeeper to be empty", || pools().is_some_and(|pools| pools.is_empty()));
 }
+
+/// Below what the run's workers could do.
+const LIMIT: u64 = 7;
