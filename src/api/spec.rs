@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Lenient, Status};
+use crate::shards::Items;
 use crate::shards::assignment::Assignment;
 use crate::shards::listing::ListFormat;
 
@@ -132,7 +133,8 @@ pub struct Shards {
     /// Half-open windows of time.
     pub windows: Option<Windows>,
     /// A shard for each string, 256 KiB in all.
-    pub items: Option<Vec<String>>,
+    #[schemars(with = "Option<Vec<String>>")]
+    pub items: Option<Items>,
     /// A command that prints the items, one a line: up to 10,000,000 and 1 GiB. It runs once, after `hooks.before`.
     pub discover: Option<Vec<String>>,
     /// What `discover` prints; `Lines` by default. A row's fields are in `BATCHRUN_FIELD_<name>`.

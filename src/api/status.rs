@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{ConditionType, Failure, Failures, conditions, is_default};
+use crate::shards::Items;
 use crate::shards::listing::StoredList;
 use crate::shards::{IdSet, ShardId};
 
@@ -35,7 +36,8 @@ pub struct Status {
     pub skipped_shards: IdSet,
     /// What `shards.discover` listed, up to 10,000 items and 256 KiB. Shard 0 is the first. For
     /// `shards.range.discover`, the bounds.
-    pub discovered_items: Option<Vec<String>>,
+    #[schemars(with = "Option<Vec<String>>")]
+    pub discovered_items: Option<Items>,
     /// A longer list, or one in batches, which is in the store.
     pub stored_list: Option<StoredList>,
     /// Failed shards and hooks, grouped by cause.
@@ -117,7 +119,7 @@ impl Status {
 
     /// How many shards `discover` has listed, once it has.
     pub fn listed_count(&self) -> Option<u64> {
-        let in_status = self.discovered_items.as_ref().map(|items| items.len() as u64);
+        let in_status = self.discovered_items.as_ref().map(Items::count);
         in_status.or(self.stored_list.as_ref().map(|list| list.shards))
     }
 
@@ -143,6 +145,11 @@ impl Status {
 
     pub fn is_finished(&self) -> bool {
         self.completion_time.is_some()
+    }
+
+    /// Whether it has reached `pauseAfter`.
+    pub fn is_paused(&self) -> bool {
+        self.holds(ConditionType::Suspended).is_some_and(|it| it.reason == "PausedAfter")
     }
 
     pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {

@@ -29,7 +29,7 @@ use crate::schedule::backfill_has_work;
 use crate::schedule::{Surroundings, ValidSchedule};
 use crate::text::one_line;
 use crate::view::edit::through_schedule;
-use crate::view::edit::{Change, Edit, change};
+use crate::view::edit::{Change, Edit, Related, change};
 use connection::Connection;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -244,14 +244,18 @@ impl Cluster {
     /// What to change for an edit of `named`. That is its schedule, if the edit is a rerun.
     async fn plan_edit(&self, named: &Resource, edit: &Edit) -> anyhow::Result<(Resource, Change)> {
         let now = clock::wall();
-        let runs = match (named, edit) {
-            (Resource::Schedule(schedule), Edit::Rerun(_)) => self.runs_of(schedule).await?,
-            _ => Vec::new(),
-        };
-        let direct = change(edit, named, &runs, now).map_err(anyhow::Error::msg);
+        let mut related = Related::default();
+        match (named, edit) {
+            (Resource::Schedule(schedule), Edit::Rerun(_)) => related.runs = self.runs_of(schedule).await?,
+            (Resource::Schedule(_), Edit::Redo(_)) => {
+                related.schedules = self.ask(self.api().list(&ListParams::default())).await?.items
+            }
+            _ => {}
+        }
+        let direct = change(edit, named, &related, now).map_err(anyhow::Error::msg);
         if let Some((schedule, edit)) = through_schedule(edit, named) {
             let schedule = Resource::Schedule(Box::new(self.schedule(&schedule).await?));
-            let change = change(&edit, &schedule, &[], now).map_err(anyhow::Error::msg)?;
+            let change = change(&edit, &schedule, &related, now).map_err(anyhow::Error::msg)?;
             // The run tells whether a new entry would do anything.
             if change.patch.is_none() || direct?.patch.is_some() {
                 return Ok((schedule, change));
@@ -285,9 +289,13 @@ impl Cluster {
 
     /// Sets or removes one annotation of a run.
     pub async fn annotate(&self, run: &str, key: &str, value: Option<&str>) -> anyhow::Result<BatchRun> {
+        self.merge(run, json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Applies a merge patch to a run, whatever its state.
+    pub async fn merge(&self, run: &str, patch: Value) -> anyhow::Result<BatchRun> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
-        self.ask(self.api::<BatchRun>().patch(checked(run)?, &params, &patch)).await
+        self.ask(self.api::<BatchRun>().patch(checked(run)?, &params, &Patch::Merge(patch))).await
     }
 
     /// Returns `None` if the object has changed since it was read.

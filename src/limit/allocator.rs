@@ -9,14 +9,20 @@ use super::shares::share_out;
 use super::valid::Limits;
 use crate::api::LimitUser;
 use crate::clock::Millis;
+use crate::clock::SECOND;
 use crate::queue::allowance::LEDGER_PREFIX;
 use crate::queue::data::Control;
 use crate::queue::layout::WorkerId;
 use crate::queue::snapshot::{self, Snapshot};
 use crate::queue::znodes::{Access, Answer, Error, Op, Query, Versioned, Znodes, read, try_commit};
 
+/// An operator that is cut off from the API server, and so knows only old specs, has lost its Lease well before this.
+const LONGEST_LAG: Millis = 60 * SECOND;
+
 #[derive(Default)]
 pub struct Allocator {
+    /// Since when the ledger has shown a later spec than this operator knows.
+    behind_since: Option<Millis>,
     memory: Memory,
     /// A guess at each queue's workers, which saves a read.
     workers: BTreeMap<QueueId, BTreeSet<WorkerId>>,
@@ -49,8 +55,12 @@ impl Allocator {
         // After the reads, so that no start that they show is later than this.
         let now = clock();
 
-        let facts = Facts { limits, views, queues: &queues, session_timeout: root.timeout(), now };
-        let Some(ledger) = take_stock(facts, &earlier) else { return Ok(None) };
+        let overrules_ledger = self.behind_since.is_some_and(|since| now - since >= LONGEST_LAG);
+        let facts = Facts { limits, views, queues: &queues, session_timeout: root.timeout(), overrules_ledger, now };
+        let Some(ledger) = take_stock(facts, &earlier) else {
+            self.behind_since.get_or_insert(now);
+            return Ok(None);
+        };
         let demands = views.iter().filter_map(|view| Demand::new(view, queues.get(view.queue.as_ref()?)?, limits, now));
         let mut demands: Vec<_> = demands.collect();
         self.memory.complete(&mut demands, now);
@@ -58,7 +68,7 @@ impl Allocator {
         let mut granter = Granter::new(facts, ledger, &demands);
         let granted = demands.iter().zip(&shares).map(|(demand, shares)| (demand, granter.grant(demand, shares)));
         let changes: Vec<_> = granted.filter(|(demand, allowance)| allowance != demand.allowance).collect();
-        let ledger = granter.ledger;
+        let mut ledger = granter.ledger;
 
         let path = ledger_path(namespace);
         let mut version = earlier.version;
@@ -68,19 +78,22 @@ impl Allocator {
             }
             version = version.wrapping_add(1);
         }
+        self.behind_since = None;
         let mut allocation =
             Allocation { users: users(&demands), has_lowered: false, is_idle: ledger.holds.is_empty() };
         for (demand, allowance) in changes {
             let is_lowered = allowance.is_below(demand.allowance);
+            let next_ledger = ledger.after_granting(&allowance);
             let control = Control { allowance: Some(allowance), ..demand.queue.control.value.clone() };
             let control_path = format!("{}/{}", demand.id.pool, demand.queue.tree.control());
             let ops = [
-                Op::set(path.clone(), &ledger, version),
+                Op::set(path.clone(), &next_ledger, version),
                 Op::set(control_path, &control, demand.queue.control.version),
             ];
             // If the run's driver has just rewritten control, the next pass makes this change.
             if try_commit(root, &ops).await? {
                 version = version.wrapping_add(1);
+                ledger = next_ledger;
                 allocation.has_lowered |= is_lowered;
             }
         }

@@ -25,6 +25,8 @@ pub struct Facts<'a> {
     /// Those that the views or the ledger name, and that can be read. They were read after the ledger.
     pub queues: &'a BTreeMap<QueueId, Snapshot>,
     pub session_timeout: Millis,
+    /// The ledger has shown a later spec for so long that it must be the one that is wrong, as after a restore of etcd.
+    pub overrules_ledger: bool,
     pub now: Millis,
 }
 
@@ -47,7 +49,7 @@ pub fn take_stock(facts: Facts, earlier: &Ledger) -> Option<Ledger> {
     let mut limits = BTreeMap::new();
     for (name, known) in &facts.limits.0 {
         let mut record = earlier.limits.get(name).cloned().unwrap_or_else(|| first_record(facts, known.has_status));
-        if record.version > known.version {
+        if record.version > known.version && !facts.overrules_ledger {
             return None;
         }
         record.version = known.version;
@@ -81,6 +83,8 @@ pub struct Granter<'a> {
     pub ledger: Ledger,
     /// Limits under which no allowance may grow, since the ledger may not know of all that is running.
     frozen: Vec<String>,
+    /// Since when each rate that nobody has been given yet has lain idle.
+    idle_since: BTreeMap<String, Millis>,
 }
 
 impl<'a> Granter<'a> {
@@ -90,7 +94,8 @@ impl<'a> Granter<'a> {
         let rebuilding =
             demands.iter().filter(|demand| demand.view.is_rebuilt && demand.queue.control.mode == Mode::Unopened);
         let frozen = shut.chain(rebuilding.flat_map(Demand::limits)).cloned().collect();
-        Self { facts, ledger, frozen }
+        let idle = ledger.limits.iter().filter_map(|(name, record)| Some((name.clone(), record.quiet_since?)));
+        Self { facts, frozen, idle_since: idle.collect(), ledger }
     }
 
     pub fn grant(&mut self, demand: &Demand, shares: &Shares) -> Allowance {
@@ -137,8 +142,7 @@ impl<'a> Granter<'a> {
         let ceiling = if self.frozen.contains(name) { left.min(credit.rate) } else { left };
         let rate = whole.of_parts(target.min(whole.parts_within(ceiling)));
         // The first to use a rate that has lain idle starts with what it has saved.
-        let record = self.ledger.limits.get_mut(name).filter(|_| rate.0 > 0);
-        let since = record.and_then(|record| record.quiet_since.take());
+        let since = if rate.0 > 0 { self.idle_since.remove(name) } else { None };
         credit.at_rate(rate, since.map_or(now, |since| since.max(now - rate.time_for(rate.parts()) - 1)))
     }
 }

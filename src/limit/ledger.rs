@@ -92,6 +92,16 @@ pub fn uncounted(queue: &Snapshot) -> u64 {
 }
 
 impl Ledger {
+    /// The ledger to write along with `allowance`. A rate keeps what it has saved until a queue really has it.
+    pub fn after_granting(&self, allowance: &Allowance) -> Self {
+        let mut ledger = self.clone();
+        for (name, record) in &mut ledger.limits {
+            if allowance.credits.get(name).is_some_and(|credit| credit.rate.0 > 0) {
+                record.quiet_since = None;
+            }
+        }
+        ledger
+    }
     fn others<'a>(&'a self, limit: &'a str, own: &'a QueueId) -> impl Iterator<Item = &'a Hold> {
         self.holds.iter().filter(move |hold| hold.queue != *own && hold.limits.iter().any(|name| name == limit))
     }

@@ -74,7 +74,31 @@ pub fn share_out(demands: &[Demand], limits: &Limits, now: Millis) -> Vec<Shares
             }
         }
     }
+
+    // Slots that a run's rates keep it from filling go to others. The rates stay as they were divided, or a run that
+    // waits for its next start would lose that start along with its slots.
+    let paced = demands.iter().zip(&shares).zip(wants).map(|((demand, shares), wants)| {
+        let most = demand.running.saturating_add(starts_soon(demand, shares, now));
+        Wants { usable: wants.usable.min(most), expected: wants.expected.min(most), ..wants }
+    });
+    let (running, _) = divide(demands, &paced.collect::<Vec<_>>(), &room);
+    for (shares, running) in shares.iter_mut().zip(running) {
+        shares.running = running;
+    }
     shares
+}
+
+/// About how many attempts a run's rates let it start in the next half second.
+fn starts_soon(demand: &Demand, shares: &Shares, now: Millis) -> u64 {
+    let own_rate = &demand.queue.control.own_rate;
+    let mut next_starts =
+        demand.queue.control.credits().filter_map(|credit| demand.queue.counters.usage.next_start(credit, now));
+    if next_starts.any(|next| next > now + SECOND) {
+        return 0;
+    }
+    let each_second =
+        shares.rates.values().map(|share| share.target).chain(own_rate.iter().map(|own| own.rate.parts()));
+    each_second.min().map_or(u64::MAX, |starts| starts.div_ceil(2))
 }
 
 fn running_wants(demand: &Demand) -> Wants {

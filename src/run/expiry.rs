@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 
 use crate::api::BatchRun;
+use crate::api::RunDependency;
 use crate::clock::{Millis, SECOND};
 
 /// The labels and annotations by which Argo CD and Flux track what they have applied. Before version 3, Argo CD used
@@ -27,4 +28,13 @@ pub fn due(run: &BatchRun) -> Option<Millis> {
     let status = run.status.as_ref().filter(|status| Some(status.observed_generation) == run.metadata.generation)?;
     let end = status.completion_time.as_ref()?.0.as_millisecond();
     gitops_mark(run).is_none().then(|| end + seconds * SECOND)
+}
+
+/// A run that depends on one that is gone would wait for ever.
+pub fn is_needed_by(run: &BatchRun, other: &BatchRun) -> bool {
+    let has_started = other.status.as_ref().is_some_and(|status| status.start_time.is_some());
+    let names_it = |dependency: &RunDependency| run.metadata.name.as_ref() == Some(&dependency.run);
+    !has_started
+        && other.metadata.namespace == run.metadata.namespace
+        && other.spec.depends_on.iter().flatten().any(names_it)
 }

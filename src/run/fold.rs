@@ -5,6 +5,7 @@ use crate::clock;
 use crate::queue::Results;
 use crate::queue::data::{Batch, HandledRequest, RequestKind};
 use crate::queue::items::ItemState;
+use crate::shards::Items;
 use crate::shards::listing;
 use crate::shards::listing::StoredList;
 
@@ -52,7 +53,8 @@ pub fn item_state(status: &mut Status, ItemState { producer_state, consumer_stat
 fn hook_results(status: &mut Status, hook: &str, results: &Results) {
     let mut is_complete = !results.completed.is_empty();
     if is_complete && status.queue.stage == Stage::Discover {
-        status.discovered_items = results.items.clone().filter(|items| listing::check(items).is_ok());
+        status.discovered_items =
+            results.items.as_ref().filter(|items| listing::check(items).is_ok()).map(Items::from_iter);
         // A worker may have written anything.
         let is_plausible = |list: &StoredList| list.shards <= listing::MAX_LISTED_ITEMS && list.hash.len() <= 64;
         status.stored_list = results.stored_list.clone().filter(is_plausible);

@@ -37,7 +37,7 @@ impl Longest {
     /// Their IDs in `split`, longest first. An item is found by its text, since a list shifts from run to run.
     pub fn ids_in(&self, split: &Split) -> Vec<ShardId> {
         let by_item: Option<HashMap<&str, ShardId>> = match split {
-            Split::Items(items) if !self.0.is_empty() => Some(items.iter().map(String::as_str).zip(0..).collect()),
+            Split::Items(items) if !self.0.is_empty() => Some(items.iter().zip(0..).collect()),
             _ => None,
         };
         let id_of = |Reverse(timed): Reverse<Timed>| match (&by_item, timed.item) {
@@ -65,7 +65,7 @@ mod tests {
     fn shards_are_found_by_their_id_and_items_by_their_text() {
         let longest = longest([(100, "a"), (900, "b"), (1, "c"), (500, "gone")]);
         assert_eq!(longest.ids_in(&Split::Buckets(3)), [1, 0]);
-        assert_eq!(longest.ids_in(&Split::Items(["new", "c", "a", "b"].map(String::from).into())), [3, 2]);
+        assert_eq!(longest.ids_in(&Split::Items(["new", "c", "a", "b"].into_iter().collect())), [3, 2]);
     }
 
     #[test]

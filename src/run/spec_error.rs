@@ -31,13 +31,14 @@ pub fn optional<T>(field: &str, text: &Option<String>, parse: Parser<T>) -> Resu
 }
 
 /// These texts travel in ZooKeeper's packets and in a process's environment, which count bytes.
-pub fn check_texts<'a>(
+pub fn check_texts(
     field: &str,
-    texts: impl IntoIterator<Item = &'a String>,
+    texts: impl IntoIterator<Item = impl AsRef<str>>,
     most_kib: usize,
 ) -> Result<(), SpecError> {
     let mut bytes = 0;
     for text in texts {
+        let text = text.as_ref();
         if text.contains(|c| c < ' ' && !"\t\r\n".contains(c)) {
             let shown = crate::text::one_line(text, 40);
             return Err(SpecError::new(field, format!("{shown:?} holds a control character; remove or encode it")));

@@ -165,7 +165,9 @@ fn is_removed(round: &Round, record: &RedoRecord) -> bool {
     if record.schedule == round.schedule.name {
         return !round.schedule.redos.iter().any(|entry| is_record_of(round, record, entry));
     }
-    from_upstream(round).any(|theirs| theirs.is_same(record) && theirs.ended == Some(RedoEnd::Removed))
+    let is_unlisted = |origin: &BatchSchedule| origin.spec.redos.iter().flatten().all(|entry| entry.id != record.id);
+    let was_stopped = |theirs: &RedoRecord| theirs.is_same(record) && theirs.ended == Some(RedoEnd::Removed);
+    round.neighbour(&record.schedule).is_some_and(is_unlisted) || from_upstream(round).any(was_stopped)
 }
 
 fn note_end(draft: &mut Draft, record: &mut RedoRecord, end: RedoEnd) {

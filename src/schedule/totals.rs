@@ -16,7 +16,9 @@ const TRIGGER: &str = "trigger";
 
 /// For a run that has succeeded, before its date's record notes that. One that no longer counts is left out.
 pub fn note(round: &Round, draft: &mut Draft, child: &Child) {
-    let (Some(status), Some(record)) = (child.status(), draft.status.date_record(child.business_date)) else { return };
+    let (Some(status), Some(record)) = (child.status(), draft.status.date_record(child.business_date).cloned()) else {
+        return;
+    };
     let has_never_had_any = status.totals.is_empty() && draft.status.totals.is_empty();
     if has_never_had_any || round.schedule.timetable.is_frequent() {
         return;
@@ -35,6 +37,10 @@ pub fn note(round: &Round, draft: &mut Draft, child: &Child) {
         Some(index) => kept.remove(index),
         None => DateTotals { business_date: child.business_date, runs: BTreeMap::new(), partial },
     };
+    // After an edit of the rule, the date's firings are others than those that were counted.
+    let earlier_count = totals.runs.len();
+    totals.runs.retain(|key, _| clock::parse_time(key).ok().is_none_or(|time| record.span_at(time).is_some()));
+    totals.partial |= partial && totals.runs.len() < earlier_count;
     totals.runs.insert(key, status.totals.clone());
     kept.push(totals);
     while kept.len() > DATES_KEPT || json!(kept).to_string().len() > BYTES_KEPT {

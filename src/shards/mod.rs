@@ -2,9 +2,11 @@
 
 pub mod assignment;
 mod ids;
+mod items;
 pub mod listing;
 mod split;
 pub mod windows;
 
 pub use ids::{IdSet, ShardId};
+pub use items::Items;
 pub use split::{MAX_SHARDS, Piece, Split};

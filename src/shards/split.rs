@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Items;
 use super::ShardId;
 use super::listing::StoredList;
 use super::windows::TimeWindows;
@@ -18,7 +19,7 @@ pub enum Split {
         step: u64,
     },
     Windows(TimeWindows),
-    Items(Vec<String>),
+    Items(Items),
     /// Its items are fetched from the store.
     Stored(StoredList),
     /// An open queue, whose items are not known beforehand.
@@ -42,7 +43,7 @@ impl Split {
             Self::Buckets(count) => *count,
             Self::Range { from, until, step } => until.abs_diff(*from).div_ceil(*step),
             Self::Windows(windows) => windows.count(),
-            Self::Items(items) => items.len() as u64,
+            Self::Items(items) => items.count(),
             Self::Stored(list) => list.shards,
             Self::Open => 0,
         }
@@ -60,7 +61,7 @@ impl Split {
                 between(&|k| from.saturating_add_unsigned(k.saturating_mul(*step)).min(*until).to_string())
             }
             Self::Windows(windows) => between(&|k| windows.bound(k)),
-            Self::Items(items) => Piece { item: items.get(shard as usize).cloned(), ..Piece::default() },
+            Self::Items(items) => Piece { item: items.get(shard as usize).map(String::from), ..Piece::default() },
         }
     }
 }

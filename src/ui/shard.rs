@@ -151,7 +151,7 @@ async fn matches(site: &Site, namespace: &str, name: &str, text: &str) -> anyhow
         }
     };
     match &run.split {
-        Some(Split::Items(items)) => (0..).zip(items).for_each(|(shard, item)| consider(shard, item)),
+        Some(Split::Items(items)) => (0..).zip(items.iter()).for_each(|(shard, item)| consider(shard, item)),
         // The items of these are known from their attempts.
         Some(Split::Stored(_) | Split::Open) => {
             let take = |group: Group<AttemptRecord>| {

@@ -245,7 +245,7 @@ impl RunView {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.status.holds(ConditionType::Suspended).is_some_and(|it| it.reason == "PausedAfter")
+        self.status.is_paused()
     }
 
     pub fn can_rerun(&self) -> bool {

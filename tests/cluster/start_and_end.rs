@@ -4,7 +4,7 @@ use batchrun::api::{ConditionType, Phase, Status};
 use kube::ResourceExt;
 
 use crate::space::Space;
-use crate::support::{assert_has, edit, schedule};
+use crate::support::{assert_has, edit, schedule, wait_until};
 
 #[test]
 fn a_canary_pauses_and_a_tolerated_failure_is_rerun_with_its_hook() {
@@ -80,4 +80,21 @@ fn a_template_is_triggered_with_params_that_a_redo_keeps() {
     let redone = space.get(status.redos[0].run.as_ref().unwrap());
     assert_eq!(redone.status.unwrap().phase, Phase::Succeeded);
     assert_eq!(serde_json::json!(redone.spec.params), serde_json::json!({"customer": "4711", "rate": "3"}));
+}
+
+#[test]
+fn an_expired_run_stays_until_its_dependant_has_started() {
+    let space = Space::new();
+    let apply = |name: &str, spec: &str| {
+        let mut run = space.manifest(spec, "true");
+        run["metadata"]["name"] = name.into();
+        space.apply(&run);
+    };
+    apply("last", "dependsOn: [{run: early}, {run: late}]");
+    space.await_run("last", "the hold", |status| status.holds(ConditionType::Blocked).is_some());
+    apply("early", "ttlSecondsAfterFinished: 0");
+    space.await_run("early", "its end", Status::is_final);
+    apply("late", "");
+    space.await_run("last", "its end", Status::is_final);
+    wait_until("the expiry", || space.runs().len() == 2);
 }

@@ -80,3 +80,43 @@ fn an_expired_redo_changes_nothing() {
     assert!(model.running().is_empty() && model.has_succeeded(DATE));
     assert_eq!(model.status().redos[0].ended, Some(RedoEnd::Expired));
 }
+
+#[test]
+fn a_date_is_not_counted_twice_after_its_time_of_day_was_edited() {
+    let mut model = Model::new("cron: '0 3 * * *'");
+    model.at("2027-01-02T03:00:00");
+    succeed(&mut model, 10);
+    model.at("2027-01-02T12:00:00");
+    model.edit("cron: '0 4 * * *'");
+    model.trigger(DATE, None);
+    model.settle();
+    succeed(&mut model, 7);
+    assert_eq!(rows(&model), Some(7));
+}
+
+#[test]
+fn removing_a_redo_stops_it_downstream_too() {
+    let mut feed = Model::new("cron: '0 3 * * *'");
+    let mut model = Model::new("cron: '0 3,9 * * *', dependsOn: [{schedule: feed}]");
+    feed.at("2027-01-02T03:00:00");
+    succeed(&mut feed, 1);
+    model.sees(&feed);
+    succeed(&mut model, 10);
+    model.at("2027-01-02T09:00:00");
+    succeed(&mut model, 10);
+
+    feed.at("2027-01-02T10:00:00");
+    feed.edit(REDO);
+    succeed(&mut feed, 1);
+    let record = &mut feed.schedule.status.as_mut().unwrap().redos[0];
+    // Both models are named test, and `sees` shows the other as feed.
+    (record.schedule, record.downstream) = ("feed".into(), vec!["test".into()]);
+    model.sees(&feed);
+    assert_eq!(model.running().len(), 1);
+
+    feed.schedule.spec.redos = None;
+    model.sees(&feed);
+    succeed(&mut model, 7);
+    assert!(model.running().is_empty() && !model.has_succeeded(DATE));
+    assert_eq!(model.status().redos[0].ended, Some(RedoEnd::Removed));
+}

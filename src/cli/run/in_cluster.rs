@@ -63,7 +63,7 @@ pub async fn run(
             cluster.ask(cluster.api::<BatchRun>().delete(&name, &Default::default())).await.ok();
             return Err(error.context("cannot upload the list, so nothing has run"));
         }
-        cluster.edit(&format!("br/{name}"), &Edit::Suspend(false), false).await?;
+        cluster.merge(&name, serde_json::json!({"spec": {"pauseAfter": null}})).await?;
     }
 
     let (mut logs, mut lines) = PodLogs::new();

@@ -10,6 +10,9 @@ use crate::operator::shared::Scope;
 use crate::run::expiry;
 use crate::run::schedule_link::ScheduleLink;
 
+/// Each look walks the cache of runs.
+const DEPENDANT_POLL: Millis = 5 * SECOND;
+
 /// Returns when to look again.
 pub async fn delete_if_due(
     scope: &Scope,
@@ -21,6 +24,9 @@ pub async fn delete_if_due(
     if now < due || is_awaited_by_its_schedule(scope, run, link) {
         // The controller's timer cannot wait for years.
         return Ok(Some(due.clamp(now + SECOND / 10, now + 86_400 * SECOND)));
+    }
+    if scope.runs.find(|other| other.0.as_ref().is_ok_and(|other| expiry::is_needed_by(run, other))).is_some() {
+        return Ok(Some(now + DEPENDANT_POLL));
     }
     let unchanged = Preconditions { uid: run.uid(), resource_version: run.resource_version() };
     let runs = scope.shared.api::<BatchRun>(&run.namespace().unwrap_or_default());

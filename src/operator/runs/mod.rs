@@ -121,7 +121,9 @@ impl RunReconciler {
     /// An error is why the run cannot start at all.
     fn parse(&mut self, resource: &BatchRun, link: ScheduleLink, shared: &Shared) -> Result<Arc<Parsed>, Blocker> {
         check_not_restored_without_status(resource)?;
+        // A list is parsed each time, so that it stays shared with the newest copy in the cache.
         if let Some(parsed) = &self.parsed
+            && resource.spec.shards.items.is_none()
             && Some(parsed.run.generation) == resource.metadata.generation
             && parsed.link == link
         {

@@ -27,8 +27,15 @@ fn is_at_rest(run: &BatchRun, status: &Status) -> bool {
 }
 
 pub fn summarise(guarded: &mut GuardedRun) {
-    let Some(run) = guarded.0.as_mut().ok().filter(|run| is_summary(run)) else { return };
-    run.annotations_mut().remove(LAST_APPLIED_ANNOTATION);
+    let Ok(run) = &mut guarded.0 else { return };
+    // It repeats the whole spec. Only a run of a schedule or a Job is ever written back with its annotations.
+    let is_written_back = ScheduleLink::of(run).schedule.is_some() || jobs::owner_of(run).is_some();
+    if !is_written_back || is_summary(run) {
+        run.annotations_mut().remove(LAST_APPLIED_ANNOTATION);
+    }
+    if !is_summary(run) {
+        return;
+    }
     if !run.annotations().contains_key(OWN_PARAMS_ANNOTATION) {
         run.spec.params = None;
     }

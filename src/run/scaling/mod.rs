@@ -55,13 +55,13 @@ pub fn wanted(input: RunInput, queue: &Snapshot) -> u32 {
         let alone = shards_that_run_alone(queue);
         (work.saturating_sub(alone).div_ceil(fewest_slots) + alone).max(busy)
     };
-    if has_retry_that_failed_on_every_pod(queue) {
-        // The pods may be at fault, so it gets a new one.
+    // One stays until the stage has ended, for the hook that may follow.
+    pods = pods.max(1).min(allowed_pods(input, queue, fewest_slots));
+    if pods > 0 && has_retry_that_failed_on_every_pod(queue) {
+        // The pods may be at fault, so it gets a new one, even if a limit leaves work for no more.
         pods = pods.max(queue.live_claims().count() as u64 + 1);
     }
-    // One stays until the stage has ended, for the hook that may follow.
-    let pods = pods.clamp(1, MAX_IN_FLIGHT / most_slots).min(policy.max_workers.into());
-    pods.min(allowed_pods(input, queue, fewest_slots)) as u32
+    pods.min(MAX_IN_FLIGHT / most_slots).min(policy.max_workers.into()) as u32
 }
 
 /// Pods that the run's limits and its rate let it use.

@@ -64,6 +64,12 @@ fn a_retry_that_has_failed_on_every_pod_gets_a_new_one() {
         avoid,
     });
     assert_eq!(wanted(test.input(), &queue), 3);
+    let mut limited = queue.clone();
+    for (running, pods) in [(1, 3), (0, 0)] {
+        let outlook = Some(Outlook { running: Some(running), ..Outlook::default() });
+        limited.control.value.allowance = Some(Allowance { outlook, ..Allowance::nothing(Default::default()) });
+        assert_eq!(wanted(test.input(), &limited), pods, "with a share of {running}");
+    }
     queue.pending_retries[0].avoid.pop();
     assert_eq!(wanted(test.input(), &queue), 1);
 }

@@ -6,6 +6,7 @@ use jiff::civil::Date;
 use crate::api::{BatchRunSpec, Shards, Status};
 use crate::clock;
 use crate::run::spec_error::{SpecError, check_texts, optional};
+use crate::shards::Items;
 use crate::shards::listing::ListSettings;
 use crate::shards::windows::{self, Anchors, TimeWindows};
 use crate::shards::{IdSet, MAX_SHARDS, Split};
@@ -87,7 +88,7 @@ impl Work {
     /// Whether what `discover` printed can be this run's split.
     pub fn check_listed(&self, lines: &[String]) -> Result<(), SpecError> {
         let size = match self.range_step {
-            Some(step) => listed_range(lines, step)?.count(),
+            Some(step) => listed_range(&Items::from_iter(lines), step)?.count(),
             None => lines.len() as u64,
         };
         self.check_only(size)
@@ -148,11 +149,11 @@ fn split(shards: &Shards, anchors: &Anchors) -> Result<Split, SpecError> {
         let windows = TimeWindows::new(&spec.from, &spec.until, &spec.every, zone, anchors);
         windows.map(Split::Windows).map_err(|error| SpecError::new(error.field, error.problem).within("shards.windows"))
     } else if let Some(items) = &shards.items {
-        check_texts("shards.items", items, 256)?;
+        check_texts("shards.items", items.iter(), 256)?;
         Ok(Split::Items(items.clone()))
     } else if let Some(command) = &shards.discover {
         check_texts("shards.discover", command, 64)?;
-        Ok(Split::Items(Vec::new()))
+        Ok(Split::Items(Items::default()))
     } else if let Some(list) = &shards.uploaded {
         if list.shards > MAX_SHARDS {
             return Err(SpecError::new("shards.uploaded", "a run takes 10,000,000 items; split the list"));
@@ -176,13 +177,13 @@ fn range_split(from: i64, until: i64, step: u64) -> Result<Split, SpecError> {
 }
 
 /// The bounds may be apart as `psql`, `mysql` or a CSV puts them.
-fn listed_range(lines: &[String], step: u64) -> Result<Split, SpecError> {
+fn listed_range(lines: &Items, step: u64) -> Result<Split, SpecError> {
     let words = lines.iter().flat_map(|line| line.split([' ', '\t', '|', ','])).filter(|word| !word.is_empty());
     let numbers: Result<Vec<i64>, _> = words.take(3).map(str::parse).collect();
     match numbers.as_deref() {
         Ok([from, until]) if from <= until => range_split(*from, *until, step),
         _ => {
-            let printed = crate::text::one_line(&lines[..lines.len().min(3)].join(" "), 60);
+            let printed = crate::text::one_line(&lines.iter().take(3).collect::<Vec<_>>().join(" "), 60);
             Err(SpecError::new(
                 "shards.range.discover",
                 format!("it printed {printed:?}; print two whole numbers, FROM UNTIL, the lower first"),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::checks::why_pointless;
 use super::request::Edit;
 use crate::api::Redo;
+use crate::api::RedoRecord;
 use crate::api::manifest::Resource;
 use crate::api::{Backfill, BatchRun, BatchSchedule, Kind, Rerun, ScheduleRerun, Skip};
 use crate::clock::Millis;
@@ -20,9 +21,19 @@ pub struct Change {
     pub lines: String,
 }
 
-/// An error tells the user why the edit does not apply. `runs` are a schedule's, and only a rerun needs them.
-pub fn change(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Millis) -> Result<Change, String> {
+/// What an edit of a schedule must know beside the schedule itself.
+#[derive(Default)]
+pub struct Related {
+    /// The schedule's own, for a rerun.
+    pub runs: Vec<BatchRun>,
+    /// Those of its namespace, for a redo.
+    pub schedules: Vec<BatchSchedule>,
+}
+
+/// An error tells the user why the edit does not apply.
+pub fn change(edit: &Edit, target: &Resource, related: &Related, now: Millis) -> Result<Change, String> {
     let name = target.name();
+    let runs = &related.runs;
     let (field, value) = field_and_value(edit, target, &name, runs)?;
     if let Some(shards) = value["shards"].as_str()
         && shards != "failed"
@@ -59,7 +70,7 @@ pub fn change(edit: &Edit, target: &Resource, runs: &[BatchRun], now: Millis) ->
         }
     }
     let mut lines = lines(target.kind(), &name, field, &json!([value]));
-    make_room(target, field, &mut entries);
+    make_room(target, &related.schedules, field, &mut entries);
     entries.push(value);
     let mut patch = json!({field: entries});
     if let (Edit::Rerun(entry), Resource::Run(_)) = (edit, target) {
@@ -95,12 +106,20 @@ fn without_author(entry: &Value) -> Value {
 
 /// A schedule's lists are bounded, and it lives for years. So the oldest entry that a command added and that has done its
 /// work makes way. Status still has its record.
-fn make_room(target: &Resource, field: &str, entries: &mut Vec<Value>) {
+fn make_room(target: &Resource, schedules: &[BatchSchedule], field: &str, entries: &mut Vec<Value>) {
     let Resource::Schedule(schedule) = target else { return };
     let status = schedule.status.clone().unwrap_or_default();
     let (most, done): (usize, Vec<_>) = match field {
         "reruns" => (100, status.reruns.iter().map(|record| &record.id).collect()),
-        "redos" => (20, status.redos.iter().filter(|record| record.ended.is_some()).map(|record| &record.id).collect()),
+        "redos" => (
+            20,
+            status
+                .redos
+                .iter()
+                .filter(|record| has_ended_everywhere(record, schedules))
+                .map(|record| &record.id)
+                .collect(),
+        ),
         _ => return,
     };
     let is_spent = |entry: &Value| entry["by"].is_string() && done.iter().any(|id| entry["id"] == **id);
@@ -109,6 +128,12 @@ fn make_room(target: &Resource, field: &str, entries: &mut Vec<Value>) {
     {
         entries.remove(oldest);
     }
+}
+
+/// Removing a redo's entry would stop it in the schedules downstream.
+fn has_ended_everywhere(record: &RedoRecord, schedules: &[BatchSchedule]) -> bool {
+    let mut all = schedules.iter().filter_map(|schedule| schedule.status.as_ref()).flat_map(|status| &status.redos);
+    record.ended.is_some() && all.all(|theirs| !theirs.is_same(record) || theirs.ended.is_some())
 }
 
 /// The same rerun as an edit of the run's schedule, which brings its current template along. Returns that schedule's
@@ -145,7 +170,7 @@ fn field_and_value(
 ) -> Result<(&'static str, Value), String> {
     match (edit, target) {
         // A run that is both suspended and at a pause goes on one step at a time.
-        (Edit::Suspend(false), Resource::Run(run)) if !run.spec.suspend && run.spec.pause_after.is_some() => {
+        (Edit::Suspend(false), Resource::Run(run)) if !run.spec.suspend && is_paused(run) => {
             Ok(("pauseAfter", Value::Null))
         }
         (Edit::Suspend(suspend), _) => Ok(("suspend", json!(suspend))),
@@ -171,6 +196,11 @@ fn field_and_value(
         (Edit::Redo(entry), Resource::Schedule(_)) => Ok(("redos", json!(entry))),
         (Edit::Backfill(_) | Edit::Redo(_), Resource::Run(_)) => Err(format!("{name} is a run; name a schedule")),
     }
+}
+
+/// A pause that has not been reached stays, so that a repeated `resume` cannot lift it.
+fn is_paused(run: &BatchRun) -> bool {
+    run.spec.pause_after.is_some() && run.status.as_ref().is_some_and(|status| status.is_paused())
 }
 
 /// The failed run that `RunFailed` names, else the newest for which no later run has stood in.

@@ -4,5 +4,5 @@ mod change;
 mod checks;
 mod request;
 
-pub use change::{Change, change, through_schedule};
+pub use change::{Change, Related, change, through_schedule};
 pub use request::{Edit, REQUEST_LIFE, default_id};

@@ -135,3 +135,32 @@ fn a_limit_holds_and_closes_with_no_operator() {
     simulation.run_for(45_000);
     assert_eq!([52..60, 60..120, 120..123].map(|seconds| simulation.peak(seconds)), [4, 0, 4]);
 }
+
+#[test]
+fn a_slow_run_leaves_the_slots_that_it_cannot_fill_to_others() {
+    let slow = "shards: {buckets: 100}, priority: 1, workers: {rate: 12/min}";
+    let mut simulation = Simulation::new(6, "maxRunning: 8", &[slow, ENDLESS]);
+    simulation.run_for(34_000);
+    assert!(simulation.average(None, 4..34) >= 0.9 * 8.0, "{}", simulation.average(None, 4..34));
+    assert!(simulation.average(Some(0), 4..34) >= 0.16, "{}", simulation.average(Some(0), 4..34));
+}
+
+#[test]
+fn a_limit_that_is_restored_to_an_earlier_generation_counts_after_a_minute() {
+    let mut simulation = Simulation::new(7, "maxRunning: 1", &[ENDLESS]);
+    simulation.world.lock().set_limit("maxRunning: 2");
+    simulation.run_for(3000);
+    simulation.world.lock().limit.metadata.generation = Some(0);
+    simulation.world.lock().set_limit("maxRunning: 4");
+    simulation.run_for(65_000);
+    assert_eq!([3..60, 65..68].map(|seconds| simulation.peak(seconds)), [2, 4]);
+}
+
+#[test]
+fn a_slow_rate_that_has_lain_idle_allows_a_start_at_once() {
+    for seed in 0..20 {
+        let mut simulation = Simulation::new(seed, "rate: 1/h", &[ENDLESS]);
+        simulation.run_for(2000);
+        assert_eq!(simulation.world.lock().tasks.len(), 1, "seed {seed}");
+    }
+}

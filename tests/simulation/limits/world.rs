@@ -43,7 +43,7 @@ pub struct World {
     /// Every attempt that has started.
     pub tasks: Vec<Task>,
     subjects: Vec<Subject>,
-    limit: BatchLimit,
+    pub limit: BatchLimit,
     znodes: ZnodeModel,
     sessions: usize,
     /// Rises with each change that workers watch for.
