@@ -3,6 +3,7 @@ TARGET := $(shell rustc -vV | sed -n 's/^host: //p')
 STATIC := $(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)
 # `dist` adds link-time optimisation, which takes minutes.
 PROFILE ?= release
+AGENT_PROFILE := $(patsubst dist,dist-agent,$(PROFILE))
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Ends a test program that hangs outside the waits, which have limits of their own. macOS has no `timeout`.
 LIMIT := $(if $(findstring linux,$(TARGET)),timeout --foreground 30m)
@@ -60,9 +61,10 @@ lint:
 	CONDA_PREFIX=$(CURDIR)/.tools tsc --noEmit --strict --allowJs --checkJs --target esnext --module esnext --moduleDetection force src/ui/live.js
 
 build:
-	RUSTFLAGS='$(STATIC)' cargo build --locked --profile $(PROFILE) --target $(TARGET)
+	RUSTFLAGS='$(STATIC)' cargo build --locked --profile $(PROFILE) --target $(TARGET) --bin batchrun
+	RUSTFLAGS='$(STATIC)' cargo build --locked --profile $(AGENT_PROFILE) --target $(TARGET) --bin batchrun-agent
 	mkdir -p dist
-	install $(addprefix target/$(TARGET)/$(PROFILE)/,batchrun batchrun-agent) dist
+	install target/$(TARGET)/$(PROFILE)/batchrun target/$(TARGET)/$(AGENT_PROFILE)/batchrun-agent dist
 	ln -sf batchrun dist/kubectl-batchrun
 
 # The throwaway cluster with the chart installed, left running. End it with dev/cluster down.

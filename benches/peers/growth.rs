@@ -1,5 +1,6 @@
 //! How time and memory grow, in the cluster. Each row also runs at a tenth of its size.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use batchrun::api::BatchRun;
@@ -12,7 +13,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::PostParams;
 use kube::{Api, Resource, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::pods::{await_closely, clear};
 use crate::space::{CLIENT, Space, kubectl, pods, zookeeper_counts};
@@ -39,7 +40,8 @@ pub fn start_up() {
 pub fn peak_mib(verb: &str) -> f64 {
     let peaks = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|process| {
         let words = std::fs::read_to_string(process.path().join("cmdline")).ok()?;
-        words.contains(&format!("batchrun\0{verb}\0")).then_some(())?;
+        let (program, arguments) = words.split_once('\0')?;
+        (program.contains("batchrun") && arguments.starts_with(&format!("{verb}\0"))).then_some(())?;
         let status = std::fs::read_to_string(process.path().join("status")).ok()?;
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok())
     });
@@ -80,22 +82,28 @@ pub fn a_million_shards() {
     }
 }
 
-fn named(spec: &str, name: String) -> BatchRun {
+pub fn named(spec: &str, name: String) -> BatchRun {
     let mut run: Value = manifest(spec, "true");
     run["metadata"]["name"] = name.into();
     serde_json::from_value(run).unwrap()
 }
 
-/// The node has room for 110 pods, so the active runs' pods stay unscheduled. The finished runs have empty splits.
+/// The node has room for 110 pods, so the active runs' pods stay unscheduled. Each has 10,000 items.
+/// The finished runs have empty splits.
 pub fn many_runs() {
     let space = Space::new();
     let runs = Api::<BatchRun>::namespaced(CLIENT.clone(), &space.name);
     let deployments = Api::<Deployment>::namespaced(CLIENT.clone(), &space.name);
     let active_spec = "workers: {max: 1}, template: {spec: {nodeSelector: {disk: gold}}}";
-    let create = async |number: usize| {
-        let is_active = number.is_multiple_of(11);
-        let run = named(if is_active { active_spec } else { "shards: {items: []}" }, format!("run-{number}"));
-        runs.create(&PostParams::default(), &run).await.unwrap();
+    let items = json!((0..10_000).map(|n| format!("customer-{n:012}")).collect::<Vec<_>>());
+    let create = |kind: &str, numbers: Range<usize>, spec: &str| {
+        let sample = named(spec, String::new());
+        let one = async |number: usize| {
+            let mut run = sample.clone();
+            run.metadata.name = Some(format!("{kind}-{number}"));
+            runs.create(&PostParams::default(), &run).await.unwrap();
+        };
+        block_on(futures::stream::iter(numbers).for_each_concurrent(4, one));
     };
     let time_to_deployment = |name: String| {
         seconds(|| {
@@ -104,15 +112,14 @@ pub fn many_runs() {
             await_closely(|| block_on(deployments.get_metadata_opt(&name)).unwrap().is_some());
         })
     };
-    for batch in [0..330, 330..3300] {
-        let total = batch.end;
+    for (active, finished) in [(0..30, 0..300), (30..300, 300..3000), (300..300, 3000..30_000)] {
+        let (active_count, total) = (active.end, finished.end);
         // The active ones first, since Kubernetes works through Deployments at 20 writes a second.
-        let (active, finished): (Vec<_>, Vec<_>) = batch.partition(|number: &usize| number.is_multiple_of(11));
-        block_on(futures::stream::iter(active).for_each_concurrent(4, &create));
-        wait_until("their pods", || space.workers().len() >= total / 11);
-        block_on(futures::stream::iter(finished).for_each_concurrent(4, &create));
-        wait_until("the operator to catch up", || {
-            space.runs().iter().all(|run| run.status.as_ref().unwrap().start_time.is_some())
+        create("active", active, &format!("shards: {{items: {items}}}, {active_spec}"));
+        wait_until("their pods", || space.workers().len() >= active_count);
+        create("finished", finished, "shards: {items: []}");
+        await_closely(|| {
+            space.get(&format!("finished-{}", total - 1)).status.is_some_and(|status| status.is_finished())
         });
         let new_run = median((0..5).map(|trial| time_to_deployment(format!("new-{total}-{trial}"))).collect());
         let (mut ui, mut url) = (Background::start(batchrun().args(["ui", "-n", &space.name])), String::new());
@@ -138,9 +145,7 @@ pub fn many_runs() {
         });
         println!("  both replicas are ready {ready:.1} s after a restart");
         println!(
-            "{} active and {} finished runs: operator {:.0} MiB; a new run has its Deployment after {new_run:.2} s, and {restart:.1} s after a restart",
-            total / 11,
-            total / 11 * 10,
+            "{active_count} active and {total} finished runs: operator {:.0} MiB; a new run has its Deployment after {new_run:.2} s, and {restart:.1} s after a restart",
             memory.max(peak_mib("operator"))
         );
     }

@@ -191,7 +191,7 @@ pub fn with_and_without_the_store() {
     for (work, run) in [
         ("20,000 x /bin/true", running("[/bin/true]", "shards: {buckets: 20000}")),
         ("100,000 shards to an empty handler", to_handler("shards: {buckets: 100000}")),
-        ("64,000,000 lines", running("[seq, '1000000']", "shards: {buckets: 64}")),
+        ("64,000,000 lines", running("[seq, '2000000']", "shards: {buckets: 32}")),
     ] {
         compare(work, "with no store", 3, || time(&run), || time_with_store(&run, None));
     }

@@ -1,6 +1,7 @@
 //! Every benchmark beside its peer. `make bench` runs all; `make bench ROWS="xargs curator"` runs some.
 
 mod arrivals;
+mod features;
 mod growth;
 mod handler;
 mod local;
@@ -42,8 +43,13 @@ const ROWS: &[(&str, fn())] = &[
     ("items", arrivals::a_million_items),
     ("start", growth::start_up),
     ("million", growth::a_million_shards),
-    ("runs", growth::many_runs),
+    ("convert", features::convert),
+    ("limit", features::shared_limit),
+    ("csv", features::csv_list),
+    ("readers", features::readers),
     ("foreign", growth::foreign_jobs),
+    // Last, since its 30,000 runs take long to delete.
+    ("runs", growth::many_runs),
 ];
 
 fn main() {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::server::SHARED;
-use crate::support::{Ran, assert_has, batchrun, edit, manifest, run, yaml};
+use crate::support::journal::Journal;
+use crate::support::{Ran, assert_has, batchrun, edit, manifest, project, run, yaml};
 
 struct Store(TempDir);
 
@@ -152,4 +153,28 @@ fn rows_come_as_fields_or_in_batches_and_a_bad_one_is_named() {
         &run("format: Csv", "a,b\n1,2\n\n3\n", "").err,
         "line 4 of the list: it has 1 fields and the header has 2",
     );
+}
+
+#[test]
+fn an_http_answer_gives_a_result() {
+    let (store, journal) = (Store::new(), Journal::new());
+    let server = project("tests/processes/task_server.py");
+    let task = format!("{{command: [python3, {server:?}], env: [{{name: J, value: {:?}}}]}}", journal.folder());
+    let spec =
+        format!("shards: {{items: [kept-a, b]}}, http: {{port: 1}}, template: {{spec: {{containers: [{task}]}}}}");
+    store.run(&manifest(&spec, "")).ok();
+    assert_eq!(store.rows("results test", "item result"), json!([["kept-a", "KEPT-A"], ["b", null]]));
+}
+
+#[test]
+fn the_items_that_took_longest_last_time_start_first() {
+    let (store, journal) = (Store::new(), Journal::new());
+    let script = journal.script(r#"note item "$BATCHRUN_ITEM"; sleep "$BATCHRUN_ITEM""#);
+    for items in ["'0', '2', '1'", "'1', '0', '2'"] {
+        store
+            .run(&manifest(&format!("shards: {{items: [{items}]}}, order: LongestFirst, workers: {{max: 1}}"), &script))
+            .ok();
+    }
+    let started: Vec<_> = journal.entries("item").into_iter().map(|entry| entry.text).collect();
+    assert_eq!(started, ["0", "2", "1", "2", "1", "0"]);
 }

@@ -48,7 +48,8 @@ class Handler(BaseHTTPRequestHandler):
         if item == "header":
             (JOURNAL / "header").write_text(self.headers["shardingContext"])
         note("end", context)
-        self.answer(int(item) if item.isdigit() else 200, {"message": "as asked", "totals": {"rows": 2}})
+        result = {"result": item.upper()} if item.startswith("kept") else {}
+        self.answer(int(item) if item.isdigit() else 200, {"message": "as asked", "totals": {"rows": 2}, **result})
 
 
 ThreadingHTTPServer(("127.0.0.1", int(os.environ["BATCHRUN_HTTP_PORT"])), Handler).serve_forever()
