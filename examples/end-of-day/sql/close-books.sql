@@ -4,12 +4,12 @@
 \getenv until BATCHRUN_UNTIL
 
 WITH closed AS (
-  INSERT INTO balances (day, account, cents)
+  INSERT INTO balances (business_date, account_id, cents)
   SELECT :'day', accounts.id, coalesce(sum(postings.cents), 0)
-  FROM accounts LEFT JOIN postings ON postings.account = accounts.id AND postings.day <= :'day'
+  FROM accounts LEFT JOIN postings ON accounts.id = postings.account_id AND postings.business_date <= :'day'
   WHERE accounts.id >= :'from' AND accounts.id < :'until'
   GROUP BY accounts.id
-  ON CONFLICT (day, account) DO UPDATE SET cents = excluded.cents
+  ON CONFLICT (business_date, account_id) DO UPDATE SET cents = excluded.cents
   RETURNING cents
 )
 SELECT 'totals.accounts=' || count(*) FROM closed;

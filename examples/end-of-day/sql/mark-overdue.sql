@@ -3,11 +3,11 @@
 \getenv until BATCHRUN_UNTIL
 
 WITH marked AS (
-  INSERT INTO standing (day, account, is_overdue)
-  SELECT day, account, cents < 0
+  INSERT INTO standing (business_date, account_id, is_overdue)
+  SELECT business_date, account_id, cents < 0
   FROM balances
-  WHERE day = :'day' AND account >= :'from' AND account < :'until'
-  ON CONFLICT (day, account) DO UPDATE SET is_overdue = excluded.is_overdue
+  WHERE business_date = :'day' AND account_id >= :'from' AND account_id < :'until'
+  ON CONFLICT (business_date, account_id) DO UPDATE SET is_overdue = excluded.is_overdue
   RETURNING is_overdue
 )
 SELECT 'totals.overdue=' || count(*) FILTER (WHERE is_overdue) FROM marked;

@@ -3,11 +3,13 @@
 \getenv until BATCHRUN_UNTIL
 
 WITH made AS (
-  INSERT INTO statements (day, account, balance, interest, is_overdue)
-  SELECT day, account, balances.cents, interest.cents, is_overdue
-  FROM balances JOIN interest USING (day, account) JOIN standing USING (day, account)
-  WHERE day = :'day' AND account >= :'from' AND account < :'until'
-  ON CONFLICT (day, account) DO UPDATE
+  INSERT INTO statements (business_date, account_id, balance, interest, is_overdue)
+  SELECT b.business_date, b.account_id, b.cents AS balance, i.cents AS interest, s.is_overdue
+  FROM balances AS b
+  INNER JOIN interest AS i ON b.business_date = i.business_date AND b.account_id = i.account_id
+  INNER JOIN standing AS s ON b.business_date = s.business_date AND b.account_id = s.account_id
+  WHERE b.business_date = :'day' AND b.account_id >= :'from' AND b.account_id < :'until'
+  ON CONFLICT (business_date, account_id) DO UPDATE
   SET balance = excluded.balance, interest = excluded.interest, is_overdue = excluded.is_overdue
   RETURNING interest
 )
