@@ -3,7 +3,8 @@
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::run::launch::LOG_FORMAT_VARIABLE;
 
@@ -16,13 +17,15 @@ pub fn prepare_network() {
 pub fn prepare() -> WorkerGuard {
     prepare_network();
     // RUST_LOG is not read, because in a worker it belongs to the task.
-    let filter = EnvFilter::try_from_env("BATCHRUN_LOG").unwrap_or_else(|_| EnvFilter::new("batchrun=info"));
+    let filter = std::env::var("BATCHRUN_LOG").ok().and_then(|text| text.parse().ok());
+    let filter = filter.unwrap_or_else(|| Targets::new().with_target("batchrun", LevelFilter::INFO));
     // Lines are dropped when the pipe is full, since waiting could stall the agent past its lease.
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(4096).finish(std::io::stderr());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer).with_ansi(false).with_target(false);
+    let log = tracing_subscriber::registry().with(filter);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).with_target(false);
     match std::env::var(LOG_FORMAT_VARIABLE).as_deref() {
-        Ok("json") => log.json().flatten_event(true).with_span_list(false).init(),
-        _ => log.init(),
+        Ok("json") => log.with(lines.json().flatten_event(true).with_span_list(false)).init(),
+        _ => log.with(lines).init(),
     }
     guard
 }

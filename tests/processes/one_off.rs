@@ -41,7 +41,7 @@ fn a_dry_run_prints_a_valid_manifest_and_a_list_that_is_too_long_is_refused() {
     let printed = dry_run("017\nNO\n").ok();
     assert_eq!(yaml(&printed)["spec"]["workers"]["max"], 9);
     assert_has(&run(batchrun().args(["plan", "-f", "-"]), printed).ok(), "0  \"017\"\n       1  \"NO\"");
-    assert_has(&dry_run(&"x\n".repeat(10_001)).err, "10000 items");
+    assert_has(&dry_run(&"x\n".repeat(10_001)).err, "10,000 items");
 }
 
 #[test]

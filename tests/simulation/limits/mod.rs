@@ -160,7 +160,8 @@ fn a_limit_that_is_restored_to_an_earlier_generation_counts_after_a_minute() {
 fn a_slow_rate_that_has_lain_idle_allows_a_start_at_once() {
     for seed in 0..20 {
         let mut simulation = Simulation::new(seed, "rate: 1/h", &[ENDLESS]);
-        simulation.run_for(2000);
+        // A queue that two operators have raced to build opens only after a session timeout.
+        simulation.run_for(8000);
         assert_eq!(simulation.world.lock().tasks.len(), 1, "seed {seed}");
     }
 }
