@@ -27,6 +27,12 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// About so much is fetched in one request.
 const BYTES_PER_READ: u64 = 4 << 20;
+/// A busy API server now and then cuts an answer that it proxies, so a read is tried so often.
+const READ_TRIES: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the store's answer broke off; try again")]
+struct CutAnswer;
 
 #[derive(Clone)]
 pub enum Link {
@@ -160,7 +166,14 @@ fn in_requests(entries: Vec<Entry>) -> Vec<Vec<Key>> {
 impl Remote {
     async fn ask(&self, verb: &str, namespace: &str, wanted: impl Serialize) -> anyhow::Result<Bytes> {
         let reading = Reading { as_worker: self.as_worker.clone(), wanted };
-        self.post(&format!("/{verb}/{namespace}"), serde_json::to_vec(&reading)?).await
+        let (path, body) = (format!("/{verb}/{namespace}"), serde_json::to_vec(&reading)?);
+        for _ in 1..READ_TRIES {
+            match self.post(&path, body.clone()).await {
+                Err(error) if error.is::<CutAnswer>() => {}
+                answer => return answer,
+            }
+        }
+        self.post(&path, body).await
     }
 
     async fn post(&self, path: &str, body: Vec<u8>) -> anyhow::Result<Bytes> {
@@ -171,17 +184,19 @@ impl Remote {
             anyhow::Ok(match &self.transport {
                 Transport::Http(client) => {
                     let (head, body) = client.request(request.body(body.into())?).await?.into_parts();
-                    (head.status, body.collect().await?.to_bytes())
+                    (head.status, body.collect().await.map_err(|_| CutAnswer)?.to_bytes())
                 }
                 Transport::ApiServer(client) => {
                     let (head, body) = client.send(request.body(body.into())?).await?.into_parts();
-                    (head.status, body.collect().await?.to_bytes())
+                    (head.status, body.collect().await.map_err(|_| CutAnswer)?.to_bytes())
                 }
             })
         };
         let answered = tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.context("the store does not answer")?;
-        let (status, answer) =
-            answered.map_err(|error| anyhow::anyhow!("cannot reach the store: {}", error.root_cause()))?;
+        let (status, answer) = match answered {
+            Err(error) if !error.is::<CutAnswer>() => bail!("cannot reach the store: {}", error.root_cause()),
+            answered => answered?,
+        };
         if status.is_success() {
             return Ok(answer);
         }

@@ -1,7 +1,10 @@
 //! The store's server, on a folder and on a real S3 server.
 
+use futures::{StreamExt, stream};
 use std::net::TcpListener;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use batchrun::store::access::{Place, Right};
 use batchrun::store::archive::Archive;
@@ -154,4 +157,27 @@ fn a_timers_segments_are_merged_and_old_ones_go_by_themselves() {
         [Kind::Output, Kind::Attempts].map(|kind| read(&reader, kind, &timer, None).unwrap()),
         [[2; 40], [15; 40]]
     );
+}
+
+#[test]
+fn a_read_whose_answer_breaks_off_is_repeated() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = requests.clone();
+    let answer = move || async move {
+        let is_cut = counted.fetch_add(1, Ordering::SeqCst) == 0;
+        let rest = async move {
+            // The head must have been sent before the body fails.
+            tokio::task::yield_now().await;
+            if is_cut { Err("cut") } else { Ok("]") }
+        };
+        axum::body::Body::from_stream(stream::iter([Ok("[")]).chain(stream::once(rest)))
+    };
+    block_on(async {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let place = Place::Server { url: format!("http://{}", listener.local_addr().unwrap()), token: String::new() };
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let selection = Selection { kind: Kind::Runs, name: "test".into(), shard: None, since: 0 };
+        Link::to(&place, None).unwrap().read("bank", &selection, &mut Seen::default(), |(): ()| {}).await.unwrap();
+    });
+    assert_eq!(requests.load(Ordering::SeqCst), 2);
 }
