@@ -35,7 +35,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 && rustup default 1.95
-      - run: make build
+      - run: make build PROFILE=dist
       - run: test "v$(dist/batchrun --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
       - run: |
           for field in version appVersion; do
