@@ -1,6 +1,7 @@
 //! Refuses offline what the API server refuses, from the same schema.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use kube::core::cel;
 use serde::de::DeserializeOwned;
@@ -23,17 +24,20 @@ const FROM_JOBS: [(&str, &str); 5] = [
 
 /// The resource with its defaults filled in, or a line for each fault.
 pub fn admit<T: DeserializeOwned>(kind: Kind, mut object: Value) -> Result<T, Vec<String>> {
-    let schema = offline_schema(kind);
+    let schema = OfflineSchema::of(kind);
     let mut faults = Vec::new();
-    check(&schema, &mut object, "", &mut faults);
+    check(&schema.fields, &mut object, "", &mut faults);
     if !object["metadata"]["name"].as_str().is_some_and(is_dns_name) {
         faults
             .push("metadata.name: give a name of lower-case letters, digits, - and . with no - or . at an end".into());
     }
     if faults.is_empty() {
-        object = cel::apply_defaults(&schema, &object);
-        if let Err(errors) = cel::Validator::new().validate(&schema, &object, None) {
-            for error in errors.into_vec() {
+        object = cel::apply_defaults(&schema.fields, &object);
+        if let Err(errors) = cel::Validator::new().validate_compiled(&schema.rules, &object, None) {
+            // The library walks the fields in no fixed order.
+            let mut errors = errors.into_vec();
+            errors.sort_by(|a, b| a.field_path.cmp(&b.field_path));
+            for error in errors {
                 faults.push(format!("{}: {}", or_root(&error.field_path), error.message));
             }
         }
@@ -44,8 +48,32 @@ pub fn admit<T: DeserializeOwned>(kind: Kind, mut object: Value) -> Result<T, Ve
     serde_path_to_error::deserialize(object).map_err(|error| vec![error.to_string()])
 }
 
+/// Made once, since a file may hold thousands of manifests.
+struct OfflineSchema {
+    fields: Value,
+    rules: cel::CompiledSchema,
+}
+
+impl OfflineSchema {
+    fn of(kind: Kind) -> &'static Self {
+        static RUN: LazyLock<OfflineSchema> = LazyLock::new(|| OfflineSchema::new(Kind::Run));
+        static SCHEDULE: LazyLock<OfflineSchema> = LazyLock::new(|| OfflineSchema::new(Kind::Schedule));
+        static LIMIT: LazyLock<OfflineSchema> = LazyLock::new(|| OfflineSchema::new(Kind::Limit));
+        match kind {
+            Kind::Run => &RUN,
+            Kind::Schedule => &SCHEDULE,
+            Kind::Limit => &LIMIT,
+        }
+    }
+
+    fn new(kind: Kind) -> Self {
+        let fields = adjusted_schema(kind);
+        Self { rules: cel::compile_schema(&fields), fields }
+    }
+}
+
 /// The CRD's schema, adjusted for checking a whole manifest with no API server.
-fn offline_schema(kind: Kind) -> Value {
+fn adjusted_schema(kind: Kind) -> Value {
     let mut schema = crd::schema(kind).clone();
     // A CRD leaves these three to the API server. Metadata has the same shape as a pod template's.
     let run_spec = &crd::schema(Kind::Run)["properties"]["spec"];
