@@ -1,7 +1,9 @@
 //! Features that have no peer, each on a small and a large input.
 
+use std::time::Duration;
+
 use kube::Api;
-use kube::api::PostParams;
+use kube::api::{ListParams, PostParams};
 
 use batchrun::api::BatchRun;
 
@@ -29,12 +31,16 @@ pub fn shared_limit() {
         kubectl(&space.name, "apply -f -", format!("---\n{limit}")).ok();
         let runs = Api::<BatchRun>::namespaced(CLIENT.clone(), &space.name);
         let task = "template: {spec: {containers: [{command: [sleep, '1']}]}}";
-        let spec = format!("shards: {{buckets: {}}}, limits: [db], {task}", 400 / count);
+        let spec = format!("shards: {{buckets: {}}}, workers: {{max: 10}}, limits: [db], {task}", 400 / count);
         let elapsed = seconds(|| {
             for number in 0..count {
                 block_on(runs.create(&PostParams::default(), &named(&spec, format!("run-{number}")))).unwrap();
             }
-            space.kubectl("wait batchruns --all --for condition=Complete --timeout 10m");
+            let is_finished = |run: &BatchRun| run.status.as_ref().is_some_and(|status| status.is_finished());
+            await_closely(|| {
+                std::thread::sleep(Duration::from_millis(500));
+                block_on(runs.list(&ListParams::default())).unwrap().iter().all(is_finished)
+            });
         });
         println!("400 one-second shards in {count} runs, under a limit of 10: {elapsed:.1} s");
         clear(space);

@@ -13,6 +13,8 @@ use crate::run::placement::is_of_this_agent_level;
 
 /// A run that has been short of pods for so long is not counted on to get them.
 const POD_PATIENCE: Millis = 60 * SECOND;
+/// About as long as a pod takes to start from an image that its node has.
+const POD_START: Millis = 5 * SECOND;
 /// What cannot be divided evenly changes hands so often. Each change may cost a pod's start.
 const TURN: Millis = 30 * SECOND;
 
@@ -25,6 +27,7 @@ pub struct RunView {
     generation: u64,
     pub(super) is_rebuilt: bool,
     is_blocked: bool,
+    estimated_end: Option<Millis>,
 }
 
 impl RunView {
@@ -36,6 +39,7 @@ impl RunView {
             generation: status.queue.generation,
             is_rebuilt: status.queue.rebuilt,
             is_blocked: status.holds(ConditionType::Blocked).is_some(),
+            estimated_end: status.estimated_completion_time.as_ref().map(|end| end.0.as_millisecond()),
         }
     }
 
@@ -62,6 +66,8 @@ pub struct Demand<'a> {
     /// The slots of its workers that may start shards.
     pub joined: u64,
     pub is_stalled: bool,
+    /// It should have ended by the time that another run has started a pod.
+    pub ends_soon: bool,
     pub starts_a_second: u64,
 }
 
@@ -90,6 +96,7 @@ impl<'a> Demand<'a> {
             potential: if may_start { work.min(capacity) } else { 0 },
             joined: if may_start { joined } else { 0 },
             is_stalled: view.is_blocked,
+            ends_soon: view.estimated_end.is_some_and(|end| end <= now + POD_START),
             starts_a_second: 0,
         })
     }

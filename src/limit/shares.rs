@@ -39,6 +39,8 @@ struct Wants {
     expected: u64,
     /// What it would use if all went well. A stalled run keeps asking for the pods of this share.
     potential: u64,
+    /// The same a moment from now. The next in line starts its pods while a run ends, so that no room waits for them.
+    upcoming: u64,
     /// What it takes of the room that nobody can use at once.
     spare: u64,
 }
@@ -104,7 +106,8 @@ fn starts_soon(demand: &Demand, shares: &Shares, now: Millis) -> u64 {
 fn running_wants(demand: &Demand) -> Wants {
     // Spare room lets a new pod, or a new item, start without waiting for the next pass.
     let spare = demand.expected().max(demand.joined);
-    Wants { usable: demand.usable(), expected: demand.expected(), potential: demand.potential, spare }
+    let upcoming = if demand.ends_soon { 0 } else { demand.potential };
+    Wants { usable: demand.usable(), expected: demand.expected(), potential: demand.potential, upcoming, spare }
 }
 
 fn rate_wants(demand: &Demand, running: Share, rate: Rate, limits: &Limits, now: Millis) -> Wants {
@@ -120,6 +123,7 @@ fn rate_wants(demand: &Demand, running: Share, rate: Rate, limits: &Limits, now:
         usable,
         expected: if demand.is_stalled { usable } else { demand.waiting },
         potential: unstarted,
+        upcoming: if demand.ends_soon { 0 } else { unstarted },
         spare: if has_use && (demand.joined > 0 || !demand.is_stalled) { rate.parts() } else { 0 },
     }
 }
@@ -152,9 +156,12 @@ fn divide<'a>(demands: &[Demand], wants: &[Wants], room: &Room<'a>) -> (Vec<Shar
     let (usable, mut unused) = from_nothing(|wants| wants.usable);
     let (expected, left) = from_nothing(|wants| wants.expected);
     let (potential, _) = from_nothing(|wants| wants.potential);
+    let (upcoming, _) = from_nothing(|wants| wants.upcoming);
     let mut targets = usable.clone();
     top_up(&requests(|wants| wants.spare), &mut targets, &mut unused);
-    let share =
-        |index: usize| Share { target: targets[index], plan: usable[index].max(expected[index]).max(potential[index]) };
+    let share = |index: usize| {
+        let plan = usable[index].max(expected[index]).max(potential[index]).max(upcoming[index]);
+        Share { target: targets[index], plan }
+    };
     ((0..demands.len()).map(share).collect(), left)
 }

@@ -102,6 +102,19 @@ fn a_higher_priority_goes_first_and_its_end_is_used_within_two_seconds() {
 }
 
 #[test]
+fn the_next_in_line_asks_for_its_pods_just_before_a_run_ends() {
+    let mut simulation = Simulation::new(8, "maxRunning: 6", &[ENDLESS, "shards: {buckets: 150}, priority: 1"]);
+    // By now both have their queues, and the first has given way.
+    simulation.run_for(12_000);
+    simulation.world.lock().first_pods[0] = None;
+    simulation.run_for(25_000);
+    let world = simulation.world.lock();
+    let end = world.tasks.iter().filter(|task| task.run == 1).map(|task| task.end).max().unwrap();
+    let ahead = end - world.first_pods[0].unwrap();
+    assert!((2000..7000).contains(&ahead), "{ahead} ms ahead");
+}
+
+#[test]
 fn a_rate_is_used_and_shared_even_if_it_is_below_one_a_second() {
     for (rate, each_second, seconds) in [("6/s", 6.0, 30), ("30/min", 0.5, 130)] {
         let mut simulation = Simulation::new(3, &format!("rate: {rate}"), &[ENDLESS; 2]);

@@ -40,6 +40,8 @@ pub struct World {
     pub odds: u32,
     pub is_operator_up: bool,
     pub statuses: Vec<Status>,
+    /// When each run first asked for a pod.
+    pub first_pods: Vec<Option<Millis>>,
     /// Every attempt that has started.
     pub tasks: Vec<Task>,
     subjects: Vec<Subject>,
@@ -267,7 +269,10 @@ async fn operator(shared: Shared) {
             };
             let mut api = ApiServer { shared: shared.clone(), run, read: status.clone() };
             let pool = Within { root: &client, pool: &pool_name(run) };
-            driver.pass(Ok(&pool), &mut api, subject.input(), status, now).await.ok();
+            let pass = driver.pass(Ok(&pool), &mut api, subject.input(), status, now).await;
+            if pass.ok().and_then(|pass| pass.scale).is_some_and(|scale| scale.replicas > 0) {
+                shared.lock().first_pods[run].get_or_insert(now);
+            }
         }
         allocator.pass(&client, "bank", &limits, &views, || shared.lock().now).await.ok();
         let wake = shared.lock().now + 200;
@@ -300,6 +305,7 @@ impl Simulation {
             odds: 0,
             is_operator_up: true,
             statuses: vec![Status::default(); runs.len()],
+            first_pods: vec![None; runs.len()],
             tasks: Vec::new(),
             subjects: runs.iter().map(subject).collect(),
             limit: BatchLimit::new("db", Default::default()),
