@@ -29,6 +29,11 @@ pub fn latest() -> watcher::Config {
     watcher::Config::default().page_size(100)
 }
 
+/// The same for runs, of which each may hold a list of a quarter of a megabyte, and kubectl's copy of it.
+pub fn latest_runs() -> watcher::Config {
+    watcher::Config::default().page_size(25)
+}
+
 /// For a cache that may start a little behind. The API server answers from its memory, where pages would come from
 /// etcd; kube asks for that only when there is no page size.
 pub fn quickest() -> watcher::Config {

@@ -103,7 +103,10 @@ pub fn many_runs() {
             run.metadata.name = Some(format!("{kind}-{number}"));
             runs.create(&PostParams::default(), &run).await.unwrap();
         };
-        block_on(futures::stream::iter(numbers).for_each_concurrent(4, one));
+        // A wait has a time limit, which all of them together would pass.
+        for some in numbers.collect::<Vec<_>>().chunks(100) {
+            block_on(futures::stream::iter(some.to_vec()).for_each_concurrent(4, one));
+        }
     };
     let time_to_deployment = |name: String| {
         seconds(|| {

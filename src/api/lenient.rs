@@ -7,17 +7,15 @@ use serde_json::Value;
 /// A bad value here must not make the whole resource unreadable: a run that is under way still has to be followed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lenient<T> {
-    Read(T),
+    /// Boxed, so that a run whose template has been dropped is small.
+    Read(Box<T>),
     /// The value is kept, so that writing the resource back changes nothing.
-    Unreadable {
-        value: Value,
-        error: String,
-    },
+    Unreadable { value: Value, error: String },
 }
 
 impl<T: Default> Default for Lenient<T> {
     fn default() -> Self {
-        Self::Read(T::default())
+        Self::Read(Box::default())
     }
 }
 

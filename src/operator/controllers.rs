@@ -25,7 +25,7 @@ use super::schedules::ScheduleReconciler;
 use super::shared::{Scope, Shared};
 use crate::api::BatchLimit;
 use crate::api::names::{RUN_LABEL, SCHEDULE_LABEL, UID_LABEL};
-use crate::cache::{GuardedRun, GuardedSchedule, cache, latest};
+use crate::cache::{GuardedRun, GuardedSchedule, cache, latest, latest_runs};
 
 pub struct Controllers {
     pub scope: Scope,
@@ -55,7 +55,7 @@ pub fn start(
 ) -> (Arc<Controllers>, BoxFuture<'static, ()>) {
     let client = &shared.client;
     let within = namespace.as_deref();
-    let (runs, run_changes) = cache::<GuardedRun>(client, within, latest(), super::runs::summary::summarise);
+    let (runs, run_changes) = cache::<GuardedRun>(client, within, latest_runs(), super::runs::summary::summarise);
     let (schedules, schedule_changes) = cache::<GuardedSchedule>(client, within, latest(), |_| {});
     let (deployments, deployment_changes) =
         cache::<Deployment>(client, within, latest().labels(UID_LABEL), slim_deployment);

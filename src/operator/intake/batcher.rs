@@ -36,6 +36,10 @@ impl Batchers {
         Self { shared, queues: Arc::new(queues), memory, by_uid: Default::default() }
     }
 
+    pub fn is_starting(&self, namespace: &str) -> bool {
+        self.queues.is_filling(namespace)
+    }
+
     /// `None` if there is no such run, or it is not an open queue.
     pub fn of(&self, namespace: &str, name: &str) -> Option<Arc<PutBatcher>> {
         let identity = self.queues.get(namespace, name)?.identity()?;

@@ -1,16 +1,17 @@
-//! The little that the endpoint knows of each run. With a cache of its own, a request costs the API server nothing.
+//! The little that the endpoint knows of each open queue. With a cache of its own, a request costs the API server nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use kube::api::ObjectMeta;
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Client, Resource, ResourceExt};
 use serde::Deserialize;
 
 use crate::api::{BatchRun, QueueSpec};
-use crate::cache::{cache, quickest};
+use crate::cache::{api, latest_runs};
 use crate::queue::budget::Budget;
 use crate::queue::put::{PutAnswer, PutRules};
 
@@ -80,7 +81,17 @@ impl QueueEntry {
     }
 }
 
+/// No selector can pick the open queues, so the other runs are dropped as they arrive.
+fn if_queue(event: watcher::Event<QueueEntry>) -> Option<watcher::Event<QueueEntry>> {
+    use watcher::Event::{Apply, Delete, InitApply};
+    match event {
+        Apply(run) | InitApply(run) | Delete(run) if run.spec.shards.queue.is_none() => None,
+        event => Some(event),
+    }
+}
+
 fn slim(run: &mut QueueEntry) {
+    run.metadata.managed_fields = None;
     run.metadata.annotations = None;
     run.metadata.labels = None;
     run.metadata.owner_references = None;
@@ -88,28 +99,66 @@ fn slim(run: &mut QueueEntry) {
 
 /// One cache for each watched namespace.
 #[derive(Clone)]
-pub struct QueueCache(Vec<Store<QueueEntry>>);
+pub struct QueueCache(Vec<Watched>);
+
+#[derive(Clone)]
+struct Watched {
+    /// `None` stands for all.
+    namespace: Option<String>,
+    store: Store<QueueEntry>,
+}
 
 impl QueueCache {
-    /// Waits a while for the caches to fill, since until then every token looks wrong.
+    /// Waits a while for the caches to fill, since until then every put must be sent again.
     pub async fn watch(client: &Client, namespaces: &[Option<String>]) -> Self {
-        let mut stores = Vec::new();
+        let mut caches = Vec::new();
         for namespace in namespaces {
-            let (store, changes) = cache::<QueueEntry>(client, namespace.as_deref(), quickest(), slim);
+            let (store, writer) = reflector::store();
+            let changes = watcher(api::<QueueEntry>(client, namespace.as_deref()), latest_runs()).default_backoff();
+            let changes = changes.try_filter_map(|event| std::future::ready(Ok(if_queue(event))));
             // Polling the changes fills the cache.
-            tokio::spawn(changes.count());
-            stores.push(store);
+            tokio::spawn(changes.modify(slim).reflect(writer).count());
+            caches.push(Watched { namespace: namespace.clone(), store });
         }
-        let filled = futures::future::join_all(stores.iter().map(Store::wait_until_ready));
+        let filled = futures::future::join_all(caches.iter().map(|cache| cache.store.wait_until_ready()));
         tokio::time::timeout(Duration::from_secs(20), filled).await.ok();
-        Self(stores)
+        Self(caches)
+    }
+
+    /// Whether a queue of this namespace may exist and not be known yet.
+    pub fn is_filling(&self, namespace: &str) -> bool {
+        let mut caches = self.0.iter().filter(|cache| cache.namespace.as_ref().is_none_or(|only| only == namespace));
+        caches.any(|cache| cache.store.wait_until_ready().now_or_never().is_none())
     }
 
     pub fn has_queue(&self) -> bool {
-        self.0.iter().any(|store| store.find(|run| run.identity().is_some()).is_some())
+        self.0.iter().any(|cache| cache.store.find(|run| run.identity().is_some()).is_some())
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<QueueEntry>> {
-        self.0.iter().find_map(|store| store.get(&ObjectRef::new(name).within(namespace)))
+        self.0.iter().find_map(|cache| cache.store.get(&ObjectRef::new(name).within(namespace)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_open_queues_are_kept_and_none_is_unknown_before_all_are_read() {
+        let (store, mut writer) = reflector::store();
+        let cache = QueueCache(vec![Watched { namespace: Some("bank".into()), store }]);
+        let listed = |name: &str, split: &str| {
+            let run =
+                serde_json::json!({"metadata": {"name": name, "namespace": "bank"}, "spec": {"shards": {split: {}}}});
+            watcher::Event::InitApply(serde_json::from_value(run).unwrap())
+        };
+        let events = [watcher::Event::Init, listed("orders", "queue"), listed("fees", "range")];
+        events.into_iter().filter_map(if_queue).for_each(|event| writer.apply_watcher_event(&event));
+        assert!(cache.is_filling("bank") && !cache.is_filling("shop"));
+
+        writer.apply_watcher_event(&watcher::Event::InitDone);
+        assert!(!cache.is_filling("bank"));
+        assert!(cache.get("bank", "orders").is_some() && cache.get("bank", "fees").is_none());
     }
 }

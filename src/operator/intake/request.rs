@@ -70,6 +70,9 @@ async fn authorize(
     headers: &HeaderMap,
 ) -> Result<Arc<PutBatcher>, Rejection> {
     let token = token(headers).ok_or_else(Rejection::unauthorized)?;
+    if batchers.is_starting(namespace) {
+        return Err(Rejection::unavailable("the operator has not read the runs yet"));
+    }
     let batcher = batchers.of(namespace, name).ok_or_else(Rejection::unauthorized)?;
     match batcher.admits(token).await {
         Ok(true) => Ok(batcher),

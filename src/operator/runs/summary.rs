@@ -3,8 +3,9 @@
 //! A summary must never be written back. An edit gives the run a new generation, and so brings the whole of it here.
 
 use kube::ResourceExt;
+use serde_json::Value;
 
-use crate::api::names::OWN_PARAMS_ANNOTATION;
+use crate::api::names::{OWN_PARAMS_ANNOTATION, STARTED_ANNOTATION};
 use crate::api::{BatchRun, ConditionType, Lenient, Status};
 use crate::cache::GuardedRun;
 use crate::jobs;
@@ -39,8 +40,12 @@ pub fn summarise(guarded: &mut GuardedRun) {
     if !run.annotations().contains_key(OWN_PARAMS_ANNOTATION) {
         run.spec.params = None;
     }
+    run.annotations_mut().remove(STARTED_ANNOTATION);
+    // An emptied map keeps its half kilobyte.
+    run.metadata.annotations.take_if(|annotations| annotations.is_empty());
     let spec = &mut run.spec;
-    spec.template = Lenient::Read(Default::default());
+    // Even an empty template takes a kilobyte.
+    spec.template = Lenient::Unreadable { value: Value::Null, error: String::new() };
     spec.shards = Default::default();
     spec.hooks = None;
     spec.elastic_job = None;
@@ -52,6 +57,7 @@ pub fn summarise(guarded: &mut GuardedRun) {
     status.slowest = Vec::new();
     status.timeline = String::new();
     status.image = None;
+    status.workers.selector = String::new();
     // Metrics show these.
     status.conditions.retain(|condition| {
         condition.status == "True"

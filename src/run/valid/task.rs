@@ -53,7 +53,7 @@ impl Default for Task {
 impl Task {
     pub(super) fn new(spec: &BatchRunSpec) -> Result<Self, SpecError> {
         let template = match &spec.template {
-            Lenient::Read(template) => template.clone(),
+            Lenient::Read(template) => template.as_ref().clone(),
             Lenient::Unreadable { error, .. } => return Err(SpecError::new("template", format!("{error}; mend it"))),
         };
         let mut pod = template.spec.unwrap_or_default();
