@@ -1,5 +1,5 @@
-# Any image with Rust 1.95, make, a C compiler and glibc 2.34 or later.
-ARG BUILDER=docker.io/library/rust:1.95-bookworm
+# Any image with Rust 1.100, make, a C compiler and glibc 2.34 or later.
+ARG BUILDER=docker.io/library/rust:1.100-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /src

@@ -22,7 +22,7 @@ pub fn timestamp(at: Millis) -> Timestamp {
 
 /// Whole seconds, as the API server keeps them, so that a status read back equals the one written.
 pub fn api_time(at: Millis) -> Time {
-    Time(timestamp(at - at.rem_euclid(SECOND)))
+    Time(api_timestamp(at - at.rem_euclid(SECOND)))
 }
 
 pub fn wall() -> Millis {
@@ -30,7 +30,12 @@ pub fn wall() -> Millis {
 }
 
 pub fn micro_time(at: Millis) -> MicroTime {
-    MicroTime(timestamp(at))
+    MicroTime(api_timestamp(at))
+}
+
+/// Kubernetes' types hold the timestamp of an older jiff than ours.
+fn api_timestamp(at: Millis) -> k8s_openapi::jiff::Timestamp {
+    k8s_openapi::jiff::Timestamp::from_millisecond(at).unwrap_or_default()
 }
 
 pub fn parse_duration(text: &str) -> Result<Millis, String> {

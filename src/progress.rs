@@ -44,7 +44,7 @@ impl ProgressDisplay {
     }
 
     pub fn show(&mut self, status: &Status) {
-        let pace = pace(status, clock::wall()).map(|pace| format!("; {pace}")).unwrap_or_default();
+        let pace = pace(status, clock::wall()).map_or_default(|pace| format!("; {pace}"));
         let activity = counts(status) + &pace;
         if self.bar.is_hidden() && !status.is_finished() && self.bar.elapsed() >= self.next_line {
             self.next_line = self.bar.elapsed() + LINE_INTERVAL;

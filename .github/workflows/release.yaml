@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
-      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: rustup toolchain install 1.100 --component clippy,rustfmt && rustup default 1.100
       # The throwaway cluster needs root.
       - run: |
           sudo git config --system --add safe.directory "$PWD"
@@ -34,7 +34,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: rustup toolchain install 1.100 && rustup default 1.100
       - run: make build PROFILE=dist
       - run: test "v$(dist/batchrun --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
       - run: |

@@ -112,8 +112,8 @@ impl Failure {
 
     /// `ExitCode 3: no rate for XAU`, or `Signal 9`.
     pub fn describe(&self) -> String {
-        let number = self.signal.or(self.exit_code).map(|number| format!(" {number}")).unwrap_or_default();
-        let message = self.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+        let number = self.signal.or(self.exit_code).map_or_default(|number| format!(" {number}"));
+        let message = self.message.as_ref().map_or_default(|message| format!(": {message}"));
         let hint = self
             .exited_sidecar
             .as_ref()

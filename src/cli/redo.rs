@@ -79,8 +79,8 @@ async fn redo_shards(invocation: &Invocation, options: &RedoOptions, id: &str) -
         unfinished.abridged()
     );
 
-    let reason = options.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let by = cluster.user_name().await?.map(|user| format!(" by {user}")).unwrap_or_default();
+    let reason = options.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
+    let by = cluster.user_name().await?.map_or_default(|user| format!(" by {user}"));
     let mut annotations = original.annotations().clone();
     annotations.retain(|key, _| key == UPSTREAM_TOTALS_ANNOTATION);
     annotations.insert(REDO_ANNOTATION.into(), format!("redo {id} of {first}{by}{reason}"));

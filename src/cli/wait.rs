@@ -45,22 +45,21 @@ pub async fn until_ended(invocation: &Invocation, run: BatchRun, timeout: Option
         progress.clear();
     }
     let run = ended?;
-    let code = finish(invocation, &run, &progress);
+    finish(invocation, &run, &progress);
     if let Some(format) = invocation.output {
         format.print_outcome(&run)?;
     }
-    Ok(code)
+    let has_succeeded = run.status.is_some_and(|status| status.phase == Phase::Succeeded);
+    Ok(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Says how the run ended, and what to do if it failed.
-pub fn finish(invocation: &Invocation, run: &BatchRun, progress: &ProgressDisplay) -> ExitCode {
+pub fn finish(invocation: &Invocation, run: &BatchRun, progress: &ProgressDisplay) {
     let status = run.status.clone().unwrap_or_default();
     progress.finish(&status);
-    if status.phase == Phase::Succeeded {
-        return ExitCode::SUCCESS;
+    if status.phase != Phase::Succeeded {
+        progress.say(&format!("Next: {}", invocation.command(&format!("status {}", run.name_any()))));
     }
-    progress.say(&format!("Next: {}", invocation.command(&format!("status {}", run.name_any()))));
-    ExitCode::FAILURE
 }
 
 /// Waits until the run's schedule has passed on all its reruns. Before that, the run still shows its old result.

@@ -145,7 +145,7 @@ impl Cluster {
             return Ok(Resource::Schedule(Box::new(schedule)));
         }
         let kind = kind.map_or("run or schedule", Kind::name);
-        let hint = self.similar_run(name).await?.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
+        let hint = self.similar_run(name).await?.map_or_default(|known| format!("; did you mean {known}?"));
         bail!("no {kind} named {name} in the namespace {}{hint}", self.namespace)
     }
 

@@ -20,7 +20,7 @@ pub fn convert(job: &JobSpec, shards: i32, task: &str, out: &mut Conversion) {
     // With a limit for each index, the API server sets the whole Job's to the largest number.
     let in_all = match job.backoff_limit_per_index {
         Some(_) => job.backoff_limit.filter(|limit| *limit < i32::MAX),
-        None => Some(retries).filter(|_| shards > 1),
+        None => (shards > 1).then_some(retries),
     };
     if let Some(limit) = in_all {
         out.spec["maxFailedAttempts"] = limit.into();

@@ -68,7 +68,7 @@ fn dates_of(event: &Component) -> Result<Vec<Date>, &'static str> {
 
 /// `20270104`, or local midnight as Outlook writes a whole day.
 fn whole_day(text: &str) -> Result<Date, &'static str> {
-    let day = text.strip_suffix("T000000").unwrap_or(text);
+    let day = text.trim_suffix("T000000");
     Date::strptime("%Y%m%d", day).map_err(|_| "does not last whole days; remove it, or make it an all-day event")
 }
 

@@ -57,7 +57,7 @@ impl JobFailure {
             _ if is_over_max => Reason::MaxFailedIndexesExceeded,
             _ => Reason::FailedIndexes,
         };
-        let cause = run.failures.first().map(|failure| format!(" ({})", failure.describe())).unwrap_or_default();
+        let cause = run.failures.first().map_or_default(|failure| format!(" ({})", failure.describe()));
         let message = format!("its BatchRun failed with {failure}{cause}; `batchrun rerun` runs what is left");
         Self { reason, message }
     }

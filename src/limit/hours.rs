@@ -38,7 +38,7 @@ impl Hours {
 
     /// The closed stretches that have not ended by `now`, in order.
     pub fn closed(&self, now: Millis) -> Vec<Range<Millis>> {
-        let today = Timestamp::from_millisecond(now).unwrap_or_default().to_zoned(self.zone.clone()).date();
+        let today = Timestamp::from_millisecond(now).unwrap_or_default().to_zoned_datetime(self.zone.clone()).date();
         let days = today.saturating_sub(1.day()).series(1.day()).take(DAYS_AHEAD);
         let stretches =
             days.flat_map(|day| self.closings.iter().filter_map(move |closing| closing.on(day, &self.zone)));

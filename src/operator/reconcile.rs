@@ -1,7 +1,7 @@
 //! What every pass has in common: a time limit, a reconciler that is kept for the next, and when to pass again.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
+
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -53,11 +53,7 @@ impl<R: Reconciler> Reconcilers<R> {
         self.lock().retain(|uid, _| exists(uid));
     }
 
-    pub async fn reconcile(
-        &self,
-        resource: Arc<DeserializeGuard<R::Kind>>,
-        scope: &Scope,
-    ) -> Result<Action, Infallible> {
+    pub async fn reconcile(&self, resource: Arc<DeserializeGuard<R::Kind>>, scope: &Scope) -> Result<Action, !> {
         if resource.meta().deletion_timestamp.is_some() {
             return Ok(Action::await_change());
         }

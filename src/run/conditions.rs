@@ -16,7 +16,7 @@ const GO_ON: &str = "; to go on, raise or remove spec.pauseAfter";
 
 /// For a run that the operator cannot move at all. What it has done so far stays as it is.
 pub fn set_blocked(status: &mut Status, generation: i64, blocker: &Blocker, now: Millis) {
-    let blocker = Some(blocker).filter(|_| !status.is_finished());
+    let blocker = (!status.is_finished()).then_some(blocker);
     RunConditions { generation, now, status }.set_state(blocker, &Activity::default());
 }
 

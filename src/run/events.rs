@@ -48,7 +48,7 @@ pub fn between(old: &Status, new: &Status, results: &Results, loss: Option<&str>
     }
     // Each time the count doubles, so that thousands of failures make a dozen events.
     if new.shards.failed.checked_ilog2() > old.shards.failed.checked_ilog2() {
-        let cause = results.failures.first().map(|failure| format!("; {}", failure.describe())).unwrap_or_default();
+        let cause = results.failures.first().map_or_default(|failure| format!("; {}", failure.describe()));
         let note =
             format!("{} failed so far ({}){cause}", count(new.shards.failed, "shard"), new.failed_shards.abridged());
         events.push(Event::warning("ShardFailures", note));

@@ -60,7 +60,7 @@ impl HoldReason {
             Awaited::Run(run) => format!("its run {run} has not succeeded"),
             Awaited::Firing(time) => format!("its firing of {} has not run", timetable.show(*time)),
             Awaited::Span(span) => {
-                let run = span.run.as_ref().map(|run| format!(" ({run})")).unwrap_or_default();
+                let run = span.run.as_ref().map_or_default(|run| format!(" ({run})"));
                 let state = span.state.phrase();
                 format!("its firing of {}{run} {state}", timetable.show(span.first))
             }

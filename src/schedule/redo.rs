@@ -173,7 +173,7 @@ fn is_removed(round: &Round, record: &RedoRecord) -> bool {
 fn note_end(draft: &mut Draft, record: &mut RedoRecord, end: RedoEnd) {
     record.ended = Some(end);
 
-    let why = record.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    let why = record.message.as_ref().map_or_default(|message| format!(": {message}"));
     let note = format!("{}: {end} after {}{why}", record.id, count(record.count, "run"));
     draft.events.push(Event { is_warning: end != RedoEnd::Done, ..Event::normal("RedoEnded", note) });
 }
@@ -193,7 +193,7 @@ fn advance(round: &Round, draft: &mut Draft, record: &mut RedoRecord) -> Option<
     };
 
     let earlier = newest_run(round, date, outdated.firing);
-    let params = earlier.map(|earlier| own_params(earlier.run)).unwrap_or_default();
+    let params = earlier.map_or_default(|earlier| own_params(earlier.run));
     if let Some(missing) = round.schedule.missing_param(&params) {
         record.message = Some(format!("its run is gone, and with it the param {missing}; use batchrun trigger"));
         note_end(draft, record, RedoEnd::Refused);
@@ -246,8 +246,8 @@ fn newest_run<'a>(round: &'a Round, date: Date, firing: Option<Millis>) -> Optio
 }
 
 fn describe(record: &RedoRecord) -> String {
-    let by = record.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
-    let reason = record.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let by = record.by.as_ref().map_or_default(|by| format!(" by {by}"));
+    let reason = record.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
     format!("redo {} of {}{by}{reason}", record.id, record.schedule)
 }
 

@@ -163,7 +163,7 @@ fn ends_in_quotes(row: &[u8]) -> bool {
     is_in_quotes
 }
 
-const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
+const DELIMITERS: [u8; 3] = *b"\t;,";
 
 impl Header {
     /// The delimiter is the one that gives the most columns.

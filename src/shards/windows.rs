@@ -24,7 +24,7 @@ pub fn rfc3339(instant: Timestamp, zone: &TimeZone) -> String {
 
 /// `2027-01-04`, or `2027-01-04T00:00:00Z`, which is what Kustomize makes of an unquoted date.
 pub fn date(text: &str) -> Result<Date, String> {
-    let plain = text.strip_suffix("T00:00:00Z").unwrap_or(text);
+    let plain = text.trim_suffix("T00:00:00Z");
     Date::strptime("%Y-%m-%d", plain).map_err(|_| format!("{text:?} is not a date; write it like \"2027-01-04\""))
 }
 

@@ -143,7 +143,7 @@ pub fn state_of(caches: &Caches, run: &BatchRun) -> String {
     if is_superseded(caches, run) {
         return "Superseded".into();
     }
-    run.status.as_ref().map(|status| status.phase).unwrap_or_default().to_string()
+    run.status.as_ref().map_or_default(|status| status.phase).to_string()
 }
 
 pub fn name(site: &Site, kind: Kind, object: &impl ResourceExt) -> Markup {
@@ -186,9 +186,9 @@ pub fn run_table<'a>(site: &Site, runs: impl Iterator<Item = &'a BatchRun>, now:
                             a href=(site.night_link(&run.namespace().unwrap_or_default(), date)) { time { (day(date)) } }
                         }
                     }
-                    td { (took(&status, now).map(length).unwrap_or_default()) }
+                    td { (took(&status, now).map_or_default(length)) }
                     td {
-                        (run.creation_timestamp().map(|time| length(now - time.0.as_millisecond())).unwrap_or_default())
+                        (run.creation_timestamp().map_or_default(|time| length(now - time.0.as_millisecond())))
                     }
                 }
             }

@@ -146,7 +146,7 @@ impl<'a> ScheduleView<'a> {
                 let others = if has_others { ", and others have not succeeded either" } else { "" };
                 format!("the firing of {} {}{others}", show(span.first), span.state.phrase())
             }
-            None => record.next.map(|next| format!("the firing of {} has not run", show(next))).unwrap_or_default(),
+            None => record.next.map_or_default(|next| format!("the firing of {} has not run", show(next))),
         }
     }
 }
@@ -159,7 +159,7 @@ pub fn rule(timing: &crate::api::Timing) -> String {
     if recurrence.is_empty() {
         return "a template, which runs when it is triggered".into();
     }
-    recurrence + &timing.time_zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default()
+    recurrence + &timing.time_zone.as_ref().map_or_default(|zone| format!(" in {zone}"))
 }
 
 /// The conditions that call for attention, as a title and a message.

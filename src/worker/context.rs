@@ -49,7 +49,7 @@ pub struct Context {
 impl Context {
     pub fn new(plan: &Plan, settings: &Settings, attempt: &Attempt, scratch: PathBuf, report: PathBuf) -> Self {
         let shard = (plan.stage == Stage::Shards).then_some(attempt.shard);
-        let mut piece = shard.map(|shard| plan.split.piece(shard)).unwrap_or_default();
+        let mut piece = shard.map_or_default(|shard| plan.split.piece(shard));
         if let Some(item) = &attempt.item {
             piece.item = item_as_text(item).filter(|_| plan.list.batch_size.is_none());
         }

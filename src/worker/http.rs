@@ -95,7 +95,7 @@ struct Death {
 
 /// Why a request got no answer.
 enum Unanswered {
-    CutOff(Cutoff),
+    CutOff(Box<Cutoff>),
     NotSent,
     Broken(String),
 }
@@ -254,7 +254,7 @@ impl Server {
         let answer = tokio::select! {
             biased;
             answer = self.post(context) => answer,
-            cutoff = cutoff => Err(Unanswered::CutOff(cutoff)),
+            cutoff = cutoff => Err(Unanswered::CutOff(Box::new(cutoff))),
         };
         self.end_request(answer.as_ref().err());
         let unanswered = match answer {
@@ -265,8 +265,11 @@ impl Server {
         self.until(|state| state.deaths > deaths).await;
         let Death { broken, cause, output } = self.state.borrow().last_death.clone();
         match unanswered {
-            Unanswered::CutOff(Cutoff::Stopped) | Unanswered::NotSent => Outcome::Interrupted,
-            Unanswered::CutOff(Cutoff::Failed(failure)) => Outcome::Failed { failure, fatal: false, output },
+            Unanswered::NotSent => Outcome::Interrupted,
+            Unanswered::CutOff(cutoff) => match *cutoff {
+                Cutoff::Stopped => Outcome::Interrupted,
+                Cutoff::Failed(failure) => Outcome::Failed { failure, fatal: false, output },
+            },
             Unanswered::Broken(_) if broken > 1 => Outcome::Suspected,
             Unanswered::Broken(why) => {
                 Outcome::Crashed { failure: cause.unwrap_or(Failure::new(FailureReason::HttpError, why)), output }
@@ -351,7 +354,7 @@ fn outcome(status: StatusCode, body: &[u8], result: &mut Option<String>) -> Outc
         }
         return Outcome::Completed(totals);
     }
-    let message = json["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
+    let message = json["message"].as_str().map_or_default(|message| format!(": {message}"));
     Outcome::Failed {
         failure: Failure::new(FailureReason::HttpStatus, format!("{}{message}", status.as_u16())),
         fatal: status == StatusCode::UNPROCESSABLE_ENTITY,

@@ -89,8 +89,7 @@ impl Relay {
     pub fn captured(&self, take: fn(&mut Capture) -> String) -> String {
         self.capture
             .as_ref()
-            .map(|capture| take(&mut capture.lock().expect("nothing panics under this lock")))
-            .unwrap_or_default()
+            .map_or_default(|capture| take(&mut capture.lock().expect("nothing panics under this lock")))
     }
 
     /// Marks framed output as whole, once its attempt is known to count.

@@ -140,7 +140,7 @@ fn substitute(text: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> S
             rest = after;
         } else {
             expanded.push('$');
-            rest = after.strip_prefix('$').unwrap_or(after);
+            rest = after.trim_prefix('$');
         }
     }
     expanded + rest

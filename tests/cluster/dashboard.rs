@@ -75,7 +75,7 @@ fn a_page_follows_its_run_and_a_schedule_has_a_calendar() {
     run["metadata"]["name"] = "interest-2027-01-04".into();
     space.apply(&run);
     let mut archive = example("archive.yaml");
-    let today = jiff::Zoned::now().date();
+    let today = jiff::ZonedDateTime::now().date();
     let (from, expiry) = (today - jiff::Span::new().days(3), "expiresAt: '2999-01-01T00:00:00Z'");
     space.edit(&mut archive, &format!("backfills: [{{id: a, from: '{from}', until: '{today}', {expiry}}}]"));
 

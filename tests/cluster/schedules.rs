@@ -1,7 +1,7 @@
 //! The schedules of the examples, in real pods.
 
 use batchrun::api::{BatchRun, ConditionType, Phase, conditions};
-use jiff::{Timestamp, ToSpan, Zoned};
+use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ pub fn example(file: &str) -> Value {
 }
 
 /// A daily cron for a few seconds from now, and that moment.
-fn soon(zone: &str) -> (String, Zoned) {
+fn soon(zone: &str) -> (String, ZonedDateTime) {
     let time = (Timestamp::now() + 8.seconds()).in_tz(zone).unwrap();
     (time.strftime("cron: '%S %M %H * * ?'").to_string(), time)
 }
@@ -147,7 +147,7 @@ fn a_delay_counts_from_the_end_and_a_warm_server_is_not_restarted() {
     for pair in runs[..5].windows(2) {
         let end = pair[0].status.as_ref().unwrap().completion_time.as_ref().unwrap().0;
         let next: Timestamp = pair[1].spec.scheduled_time.as_ref().unwrap().parse().unwrap();
-        assert!((2000..=3000).contains(&next.duration_since(end).as_millis()), "{end} and then {next}");
+        assert!((2000..=3000).contains(&(next.as_millisecond() - end.as_millisecond())), "{end} and then {next}");
     }
 }
 

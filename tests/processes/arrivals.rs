@@ -163,7 +163,7 @@ fn a_worker_can_read_items_but_neither_forge_nor_remove_them() {
     let rig = Rig::start(OPEN, "");
     offer(&rig, "k", &[b"a"]);
     let pool = block_on(Session::for_worker(&rig.access())).unwrap().pool(&rig.access());
-    assert!(matches!(block_on(read(&pool, [Query::Data("items/0".into())])).unwrap(), [Answer::Data { .. }]));
+    std::assert_matches!(block_on(read(&pool, [Query::Data("items/0".into())])).unwrap(), [Answer::Data { .. }]);
     for op in [
         Op::delete("items/0".into()),
         Op::empty("items/1".into(), Access::Read),

@@ -75,7 +75,7 @@ fn a_lost_reply_is_unknown_and_the_same_write_is_then_refused() {
     let proxy = Proxy::start(&SHARED.address());
     let (_session, pool) = connect(&proxy.address);
     proxy.faults.drops_every.store(1, SeqCst);
-    assert!(matches!(block_on(pool.commit(&set(0))), Err(Error::Unknown(_))));
+    std::assert_matches!(block_on(pool.commit(&set(0))), Err(Error::Unknown(_)));
     proxy.faults.drops_every.store(0, SeqCst);
     let again = wait_for("an answer", || {
         Some(block_on(pool.commit(&set(0)))).filter(|answer| !matches!(answer, Err(Error::Unknown(_))))
@@ -105,7 +105,7 @@ fn a_watch_outlives_a_reconnect() {
 fn an_oversized_write_is_refused_before_it_is_sent() {
     let (_session, pool) = connect(&SHARED.address());
     let write = |bytes| block_on(pool.commit(&[Op::Set { path: String::new(), data: vec![0; bytes], version: 0 }]));
-    assert!(matches!(write(1 << 20), Err(Error::Damaged(_))));
+    std::assert_matches!(write(1 << 20), Err(Error::Damaged(_)));
     assert_eq!(write(890 << 10), Ok(()));
 }
 

@@ -142,7 +142,8 @@ fn the_estimate_makes_a_slow_run_late_before_it_is() {
     let _worker = rig.worker("a");
     let status = rig.await_status("lateness", |status| status.holds(ConditionType::Late).is_some());
     assert_eq!((&*status.holds(ConditionType::Late).unwrap().reason, status.phase), ("Expected", Phase::Running));
-    assert!(status.estimated_completion_time.unwrap().0 > due + jiff::SignedDuration::from_mins(10));
+    let estimate = status.estimated_completion_time.unwrap().0.as_millisecond();
+    assert!(estimate > (due + jiff::SignedDuration::from_mins(10)).as_millisecond());
     assert!(status.slowest[0].milliseconds >= 200);
 }
 

@@ -97,7 +97,7 @@ fn only_the_task_can_read_its_index_and_from_a_file_only_with_one_slot() {
     let env = format!("env: [{{name: I, valueFrom: {{{INDEX}}}}}]");
     let fault = |spec: &str, containers: String| {
         let spec = format!("taskContainer: task, {spec} template: {{spec: {{{volume}, containers: [{containers}]}}}}");
-        Subject::new(&spec).observed.bad_edit.map(|error| error.field).unwrap_or_default()
+        Subject::new(&spec).observed.bad_edit.map_or_default(|error| error.field)
     };
     assert_eq!(fault("", format!("{{{mount}, {env}}}")), "");
     assert_eq!(fault("workers: {slots: 2},", format!("{{{mount}}}")), "workers.slots");

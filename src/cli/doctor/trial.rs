@@ -108,6 +108,6 @@ fn describe(status: &Status) -> String {
         (BlockReason::Unschedulable, "free or add a node"),
     ];
     let mend = mends.into_iter().find(|(reason, _)| reason.name() == cause.reason);
-    let mend = mend.map(|(_, mend)| format!("; {mend}")).unwrap_or_default();
+    let mend = mend.map_or_default(|(_, mend)| format!("; {mend}"));
     format!("{}: {}{mend}", cause.reason, cause.message)
 }

@@ -3,7 +3,6 @@
 //! A log goes with its pod, so an annotation keeps the pods until it has been opened. The annotation holds a time, so
 //! that the pods go also if this program is killed.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -68,10 +67,10 @@ pub async fn run(
 
     let (mut logs, mut lines) = PodLogs::new();
     let ended = tokio::select! {
-    ended = wait::follow(cluster, &created, &mut progress) => ended.map(Some),
-    never = keep_opening_logs(cluster, &created, &mut logs) => match never {},
-    _ = relay(&mut lines, collector, Duration::MAX) => unreachable!("`logs` keeps the channel open"),
-    () = interrupt.cancelled() => Ok(None),
+        ended = wait::follow(cluster, &created, &mut progress) => ended.map(Some),
+        never = keep_opening_logs(cluster, &created, &mut logs) => match never {},
+        _ = relay(&mut lines, collector, Duration::MAX) => unreachable!("`logs` keeps the channel open"),
+        () = interrupt.cancelled() => Ok(None),
     };
     let Some(ended) = ended.inspect_err(|_| progress.clear())? else {
         progress.clear();
@@ -116,7 +115,7 @@ async fn catch_up(
 }
 
 /// Errors are passed over, since `wait::follow` tells when the cluster is out of reach.
-async fn keep_opening_logs(cluster: &Cluster, run: &BatchRun, logs: &mut PodLogs) -> Infallible {
+async fn keep_opening_logs(cluster: &Cluster, run: &BatchRun, logs: &mut PodLogs) -> ! {
     let mut renewed = clock::wall();
     loop {
         sleep(POLL).await;

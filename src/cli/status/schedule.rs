@@ -51,7 +51,7 @@ fn list_runs(page: &mut Page, view: &ScheduleView) {
     }
     for run in view.runs.iter().take(RUNS_LISTED) {
         let outcome = DateOutcome::of(run).to_string();
-        let counts = run.status().map(counts).unwrap_or_default();
+        let counts = run.status().map_or_default(counts);
         page.line(format!("  {}  {}  {outcome:9}  {counts}", run.name, run.business_date));
     }
     page.more("  ", view.runs.len() as u64, RUNS_LISTED);

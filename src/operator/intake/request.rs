@@ -112,7 +112,7 @@ struct Body {
 }
 
 fn parse_put(body: &[u8], headers: &HeaderMap) -> Result<Put, Rejection> {
-    let without_bom = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let without_bom = body.trim_prefix("\u{feff}".as_bytes());
     let Body { items } = serde_json::from_slice(without_bom).map_err(Rejection::malformed)?;
     if items.is_empty() {
         return Err(Rejection::malformed("items is empty"));

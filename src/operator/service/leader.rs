@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::clock;
 
 /// Another replica takes the Lease over once it has not changed for this long.
 const LEASE: Duration = Duration::from_secs(15);
@@ -73,7 +73,7 @@ impl Leader {
             spec: Some(LeaseSpec {
                 holder_identity: holder,
                 lease_duration_seconds: Some(LEASE.as_secs() as i32),
-                renew_time: Some(MicroTime(Timestamp::now())),
+                renew_time: Some(clock::micro_time(clock::wall())),
                 ..LeaseSpec::default()
             }),
         };

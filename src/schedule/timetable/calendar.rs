@@ -31,7 +31,7 @@ impl Calendar {
         let mut calendar =
             Self { weekend: vec![Weekday::Saturday, Weekday::Sunday], days: spec.days, ..Self::default() };
         let name = spec.config_map_ref.as_ref().map_or("", |reference| &reference.name);
-        for (key, text) in shared.map(texts).unwrap_or_default() {
+        for (key, text) in shared.map_or_default(texts) {
             // A failed download leaves an empty file, and the schedule would then fire on every holiday.
             if key == "holidays" && text.trim().is_empty() {
                 return Err(format!("ConfigMap {name}, key {key}: it is empty; list the dates, or remove the key"));
@@ -105,7 +105,7 @@ fn texts(map: &ConfigMap) -> Vec<(&str, String)> {
     let binary = map.binary_data.iter().flatten().map(|(key, bytes)| {
         let mut decoded = Vec::new();
         encoding_rs_io::DecodeReaderBytes::new(&bytes.0[..]).read_to_end(&mut decoded).expect("a slice can be read");
-        (&**key, String::from_utf8_lossy(&decoded).into_owned())
+        (&**key, String::from_utf8_lossy_owned(decoded))
     });
     plain.chain(binary).collect()
 }

@@ -59,7 +59,7 @@ impl Field {
     fn value(&self, text: &str) -> Result<i16, String> {
         let named = self.names.iter().position(|name| *name == text).map(|index| self.lowest + index as i16);
         let value = named.or(number(text)).filter(|value| (self.lowest..=self.highest).contains(value));
-        let or_name = self.names.first().map(|name| format!(", or a name such as {name}")).unwrap_or_default();
+        let or_name = self.names.first().map_or_default(|name| format!(", or a name such as {name}"));
         value.ok_or(format!("{text:?} is no {}; write {} to {}{or_name}", self.name, self.lowest, self.highest))
     }
 }
@@ -96,7 +96,7 @@ impl DayRule {
     }
 
     fn of_month_part(part: &str) -> Result<Self, String> {
-        let day = part.strip_suffix('W').unwrap_or(part);
+        let day = part.trim_suffix('W');
         let days_before_last = match day.strip_prefix("L-") {
             Some(days) => Some(DAYS_BEFORE_LAST.value(days)? as i8),
             None => (day == "L").then_some(0),

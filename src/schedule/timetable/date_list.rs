@@ -55,7 +55,7 @@ fn looks_like_a_date(word: &str) -> bool {
 
 /// Only with the year first is the order of month and day the same all over the world.
 fn date(word: &str) -> Result<Date, String> {
-    let plain = word.strip_suffix("T00:00:00Z").unwrap_or(word).replace(['/', '.'], "-");
+    let plain = word.trim_suffix("T00:00:00Z").replace(['/', '.'], "-");
     match plain.split('-').collect::<Vec<_>>()[..] {
         [year, _, _] if year.len() == 4 => Date::strptime("%Y-%m-%d", &plain).map_err(|_| not_a_date(word)),
         [_, _, _] => Err(format!("{:?} is ambiguous; write the year first, like 2027-01-04", one_line(word, 40))),

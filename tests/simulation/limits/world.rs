@@ -72,7 +72,7 @@ impl World {
     }
 
     fn children(&self, path: &str) -> Vec<String> {
-        self.znodes.read(&Query::Children(path.into()), OPERATOR).names("").map(<[_]>::to_vec).unwrap_or_default()
+        self.znodes.read(&Query::Children(path.into()), OPERATOR).names("").map_or_default(<[_]>::to_vec)
     }
 
     fn delete_below(&self, path: &str, ops: &mut Vec<Op>) {
