@@ -31,7 +31,7 @@ fn as_job(run: &Value) -> Value {
 
 /// Waits until the last trial's pods are gone, so that their removal is not charged to the next.
 pub fn clear(space: Space) {
-    space.delete("batchruns,jobs");
+    space.kubectl("delete batchruns,jobs --all --ignore-not-found --wait=false");
     space.kubectl("delete pods --all --wait=false");
     let name = space.name.clone();
     drop(space);
