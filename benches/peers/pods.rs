@@ -53,7 +53,9 @@ fn complete(object: &Value) -> (f64, usize) {
     let before = writes();
     let elapsed = seconds(|| {
         space.apply(object);
-        space.kubectl(&format!("wait {} test --for condition=Complete --timeout 1h", object["kind"].as_str().unwrap()));
+        // A command has a time limit of a few minutes, and a large Job takes longer.
+        let wait = format!("wait {} test --for condition=Complete --timeout 3m", object["kind"].as_str().unwrap());
+        assert!((0..20).any(|_| crate::space::kubectl(&space.name, &wait, "").code == Some(0)), "it did not complete");
     });
     space.await_workers(0);
     let writes = writes() - before;
