@@ -9,7 +9,7 @@ use axum::Form;
 use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use kube::ResourceExt;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 
 use super::frame::notices;
@@ -152,7 +152,7 @@ async fn edit(site: &Site, path: &EditPath, fields: &Fields, is_dry_run: bool) -
     site.cluster.within(&path.namespace)?.edit(&path.target(), &fields.edit()?, is_dry_run).await
 }
 
-async fn content(site: &Site, path: &EditPath, fields: &Fields) -> anyhow::Result<Markup> {
+async fn content(site: &Site, path: &EditPath, fields: &Fields) -> anyhow::Result<Html> {
     let link = path.link(site);
     let outcome = edit(site, path, fields, true).await;
     let is_applied = outcome.as_ref().is_ok_and(|(_, change)| change.patch.is_none());
@@ -180,7 +180,7 @@ async fn content(site: &Site, path: &EditPath, fields: &Fields) -> anyhow::Resul
 }
 
 /// Sending it only shows the preview.
-fn form(fields: &Fields) -> Markup {
+fn form(fields: &Fields) -> Html {
     html! {
         section {
             form #fields {
@@ -206,7 +206,7 @@ fn form(fields: &Fields) -> Markup {
     }
 }
 
-fn confirmation(link: &str, fields: &Fields) -> Markup {
+fn confirmation(link: &str, fields: &Fields) -> Html {
     let query = serde_urlencoded::to_string(Fields { refusal: None, ..fields.clone() }).expect("the fields are plain");
     let pairs: Vec<(String, String)> = serde_urlencoded::from_str(&query).expect("it was just encoded");
     html! {
@@ -219,7 +219,7 @@ fn confirmation(link: &str, fields: &Fields) -> Markup {
 }
 
 /// What the edit would do, in words.
-fn effect(site: &Site, target: &Resource, fields: &Fields) -> Markup {
+fn effect(site: &Site, target: &Resource, fields: &Fields) -> Html {
     match (fields.action, target) {
         (FormAction::Rerun | FormAction::Skip, Resource::Run(run)) => effect_on_shards(site, run, fields),
         (FormAction::Redo, _) => effect_of_redo(site, target, fields),
@@ -233,7 +233,7 @@ fn effect(site: &Site, target: &Resource, fields: &Fields) -> Markup {
     }
 }
 
-fn effect_on_shards(site: &Site, run: &BatchRun, fields: &Fields) -> Markup {
+fn effect_on_shards(site: &Site, run: &BatchRun, fields: &Fields) -> Html {
     let view = RunView::new(run);
     let named = fields.shards.trim().parse::<IdSet>().unwrap_or(view.status.failed_shards.clone());
     let is_skip = fields.action == FormAction::Skip;
@@ -254,7 +254,7 @@ fn effect_on_shards(site: &Site, run: &BatchRun, fields: &Fields) -> Markup {
     }
 }
 
-fn effect_of_redo(site: &Site, target: &Resource, fields: &Fields) -> Markup {
+fn effect_of_redo(site: &Site, target: &Resource, fields: &Fields) -> Html {
     let Resource::Schedule(schedule) = target else { return html! {} };
     let cached = site.caches().schedules.state_filter(|other| other.namespace() == schedule.namespace());
     let neighbours: Vec<_> = cached.iter().flat_map(|other| &other.0).collect();

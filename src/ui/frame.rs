@@ -1,8 +1,8 @@
 //! What the pages have in common. `html!` escapes all text.
 
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
+use axum::response::{IntoResponse, Response};
+use maud::{DOCTYPE, Html, html};
 
 use super::site::Site;
 use crate::api::Status;
@@ -14,7 +14,7 @@ const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'
 
 impl Site {
     /// A whole page around `content`. `live.js` keeps an element with the attribute `data-live` up to date.
-    pub fn page(&self, title: &str, content: anyhow::Result<Markup>) -> Response {
+    pub fn page(&self, title: &str, content: anyhow::Result<Html>) -> Response {
         let status = if content.is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
         let content = content.unwrap_or_else(|error| {
             html! { #error data-live { h1 { (title) } (notices(&[("Error", &error.to_string())])) } }
@@ -40,26 +40,26 @@ impl Site {
                 }
             }
         };
-        (status, Html(page.into_string())).into_response()
+        (status, axum::response::Html(page.into_string())).into_response()
     }
 }
 
 /// A state's name, with a sign of its own so that colour is not all that tells it.
-pub fn badge(state: impl ToString) -> Markup {
+pub fn badge(state: impl ToString) -> Html {
     let name = state.to_string();
     html! { span class={ "badge " (class_of(&name)) } { (name) } }
 }
 
-pub fn notices(warnings: &[(&str, &str)]) -> Markup {
+pub fn notices(warnings: &[(&str, &str)]) -> Html {
     html! { @for (title, message) in warnings { p.notice { strong { (inert(title)) } " " (inert(message)) } } }
 }
 
-pub fn bar(status: &Status) -> Markup {
+pub fn bar(status: &Status) -> Html {
     html! { progress max=(status.shards.total.max(1)) value=(status.shards.completed) aria-label="Completed shards" {} }
 }
 
 /// A button that leads to the page that shows an edit before it is made.
-pub fn button(link: &str, action: &str, label: &str, fields: &[(&str, &str)]) -> Markup {
+pub fn button(link: &str, action: &str, label: &str, fields: &[(&str, &str)]) -> Html {
     html! {
         form action={ (link) "/edit" } {
             @for (name, value) in fields { input type="hidden" name=(name) value=(value); }
@@ -69,7 +69,7 @@ pub fn button(link: &str, action: &str, label: &str, fields: &[(&str, &str)]) ->
 }
 
 /// The button that suspends, or the one that resumes.
-pub fn suspension(link: &str, is_suspended: bool) -> Markup {
+pub fn suspension(link: &str, is_suspended: bool) -> Html {
     if is_suspended { button(link, "resume", "Resume…", &[]) } else { button(link, "suspend", "Suspend…", &[]) }
 }
 
@@ -78,10 +78,10 @@ pub fn class_of(state: &str) -> String {
 }
 
 /// It opens at its end, where a failure's cause is.
-pub fn output(id: &str, text: &str) -> Markup {
+pub fn output(id: &str, text: &str) -> Html {
     html! { .output id=(id) tabindex="0" { pre { (crate::view::printed(text)) } } }
 }
 
-pub fn time(at: Millis) -> Markup {
+pub fn time(at: Millis) -> Html {
     html! { time { (clock::timestamp(at).strftime("%F %T UTC")) } }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::site::Site;
 use crate::api::{BatchLimit, Kind};
@@ -15,7 +15,7 @@ pub async fn page(State(site): State<Arc<Site>>, Path((namespace, name)): Path<(
     site.page(&name, content(&site, &namespace, &name).await)
 }
 
-async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Html> {
     let limits = site.cluster.within(namespace)?.limits().await?;
     let Some(limit) = limits.iter().find(|limit| limit.metadata.name.as_deref() == Some(name)) else {
         return Ok(html! { #limit data-live { h1 { (name) } p { "There is no such limit in " (namespace) "." } } });
@@ -51,7 +51,7 @@ async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Mar
     })
 }
 
-pub fn table(site: &Site, limits: &[&BatchLimit]) -> Markup {
+pub fn table(site: &Site, limits: &[&BatchLimit]) -> Html {
     html! {
         table {
             @for limit in limits {

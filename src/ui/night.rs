@@ -6,7 +6,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use jiff::civil::Date;
 use kube::ResourceExt;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::{badge, button, class_of, notices, time};
 use super::site::Site;
@@ -66,7 +66,7 @@ fn took(step: &Step) -> Option<String> {
     Some(length(end - step.start.as_ref()?.0.as_millisecond()))
 }
 
-fn graph(site: &Site, namespace: &str, steps: &[Step]) -> Markup {
+fn graph(site: &Site, namespace: &str, steps: &[Step]) -> Html {
     let row = |index: usize| steps[..index].iter().filter(|other| other.depth == steps[index].depth).count();
     let corners: Vec<_> =
         (0..steps.len()).map(|index| (steps[index].depth * ACROSS + 2, row(index) * DOWN + 2)).collect();
@@ -104,7 +104,7 @@ fn edge(from: (usize, usize), to: (usize, usize)) -> String {
     format!("M{x1},{y1} C{},{} {},{} {x2},{y2}", x1 + 25, y1 + dip, x2.saturating_sub(25), y2 + dip)
 }
 
-fn table(site: &Site, namespace: &str, date: Date, steps: &[Step]) -> Markup {
+fn table(site: &Site, namespace: &str, date: Date, steps: &[Step]) -> Html {
     html! {
         table {
             thead { tr { th { "Step" } th { "State" } th { "Started" } th { "Totals, or what holds it" } th {} } }

@@ -6,7 +6,7 @@ use axum::extract::{Query, State};
 use axum::response::Response;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::caches::Caches;
@@ -146,7 +146,7 @@ pub fn state_of(caches: &Caches, run: &BatchRun) -> String {
     run.status.as_ref().map_or_default(|status| status.phase).to_string()
 }
 
-pub fn name(site: &Site, kind: Kind, object: &impl ResourceExt) -> Markup {
+pub fn name(site: &Site, kind: Kind, object: &impl ResourceExt) -> Html {
     let namespace = object.namespace().unwrap_or_default();
     let name = object.name_any();
     let link = site.link(kind, &namespace, &name);
@@ -156,7 +156,7 @@ pub fn name(site: &Site, kind: Kind, object: &impl ResourceExt) -> Markup {
     }
 }
 
-pub fn run_table<'a>(site: &Site, runs: impl Iterator<Item = &'a BatchRun>, now: Millis) -> Markup {
+pub fn run_table<'a>(site: &Site, runs: impl Iterator<Item = &'a BatchRun>, now: Millis) -> Html {
     let caches = site.caches();
     html! {
         table {
@@ -196,7 +196,7 @@ pub fn run_table<'a>(site: &Site, runs: impl Iterator<Item = &'a BatchRun>, now:
     }
 }
 
-fn schedule_table(site: &Site, schedules: &[&BatchSchedule], now: Millis) -> Markup {
+fn schedule_table(site: &Site, schedules: &[&BatchSchedule], now: Millis) -> Html {
     html! {
         table {
             thead { tr { th { "Name" } th { "State" } th { "Fires" } th { "Last success" } th { "Next" } } }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::{badge, button, notices, output, suspension};
 use super::overview::{is_superseded, state_of};
@@ -31,7 +31,7 @@ pub async fn page(State(site): State<Arc<Site>>, Path((namespace, name)): Path<(
     site.page(&name, content(&site, &namespace, &name).await)
 }
 
-async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Html> {
     let cluster = site.cluster.within(namespace)?;
     anyhow::ensure!(is_dns_name(name), "that is not the name of a run");
     let Some(run) = cluster.ask(cluster.api::<BatchRun>().get_opt(name)).await? else {
@@ -101,7 +101,7 @@ async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Mar
     })
 }
 
-pub fn shard_tools(link: &str, has_failures: bool) -> Markup {
+pub fn shard_tools(link: &str, has_failures: bool) -> Html {
     html! {
         .actions {
             form role="search" action={ (link) "/find" } {
@@ -114,11 +114,11 @@ pub fn shard_tools(link: &str, has_failures: bool) -> Markup {
 }
 
 /// Each shard with its item or window, and a link to its page.
-pub fn pieces(link: &str, view: &RunView, shards: &IdSet) -> Markup {
+pub fn pieces(link: &str, view: &RunView, shards: &IdSet) -> Html {
     pieces_of(link, shards, |shard| view.piece(shard))
 }
 
-pub fn pieces_of(link: &str, shards: &IdSet, piece: impl Fn(ShardId) -> Option<String>) -> Markup {
+pub fn pieces_of(link: &str, shards: &IdSet, piece: impl Fn(ShardId) -> Option<String>) -> Html {
     html! {
         ul.pieces {
             @for shard in shards.iter().take(SHARDS_LISTED) {
@@ -132,7 +132,7 @@ pub fn pieces_of(link: &str, shards: &IdSet, piece: impl Fn(ShardId) -> Option<S
     }
 }
 
-fn map(link: &str, view: &RunView) -> Markup {
+fn map(link: &str, view: &RunView) -> Html {
     // A square that stands for many shards leads to the one that most needs a look.
     let telling = |shards: &IdSet| shards.intersection(&view.status.failed_shards).iter().chain(shards.iter()).next();
     let map = view.map(CELLS);
@@ -156,7 +156,7 @@ fn map(link: &str, view: &RunView) -> Markup {
     }
 }
 
-fn cause(link: &str, view: &RunView, failure: &Failure, outputs: Option<&BTreeMap<OutputKey, String>>) -> Markup {
+fn cause(link: &str, view: &RunView, failure: &Failure, outputs: Option<&BTreeMap<OutputKey, String>>) -> Html {
     let hook = failure.hook.clone().map(OutputKey::Hook);
     let mut keys = hook.into_iter().chain(failure.shards.iter().take(SHARDS_LISTED).map(OutputKey::Shard));
     // Shards that fail for one cause print much the same, so one stands for all.
@@ -174,7 +174,7 @@ fn cause(link: &str, view: &RunView, failure: &Failure, outputs: Option<&BTreeMa
     }
 }
 
-fn chart(status: &Status, now: Millis) -> Markup {
+fn chart(status: &Status, now: Millis) -> Html {
     let mut points = timeline::points(status);
     let Some(&(last_second, last_ended)) = points.last() else { return html! {} };
     // The line goes on level from the last point to the present, or to the run's end.
@@ -205,7 +205,7 @@ fn chart(status: &Status, now: Millis) -> Markup {
     }
 }
 
-fn running(link: &str, view: &RunView, now: Millis) -> Markup {
+fn running(link: &str, view: &RunView, now: Millis) -> Html {
     let status = &view.status;
     html! {
         @if !status.running.is_empty() {
@@ -234,7 +234,7 @@ fn running(link: &str, view: &RunView, now: Millis) -> Markup {
     }
 }
 
-fn totals(status: &Status) -> Markup {
+fn totals(status: &Status) -> Html {
     let totals = view::run::totals(status);
     html! {
         @if !totals.is_empty() {
@@ -246,7 +246,7 @@ fn totals(status: &Status) -> Markup {
     }
 }
 
-fn requests(run: &BatchRun, status: &Status) -> Markup {
+fn requests(run: &BatchRun, status: &Status) -> Html {
     let skipped = |id: &str| run.spec.skips.iter().flatten().find(|skip| skip.id == id)?.shards.parse::<IdSet>().ok();
     let reruns = status.reruns.iter().map(|record| ("rerun", record, None));
     let records: Vec<_> =

@@ -7,7 +7,7 @@ use axum::response::Response;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use kube::ResourceExt;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::{badge, button, notices, suspension};
@@ -35,7 +35,7 @@ pub async fn page(
     site.page(&name, content(&site, &namespace, &name, paging.shift).await)
 }
 
-async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow::Result<Html> {
     let cluster = site.cluster.within(namespace)?;
     let resource = cluster.schedule(name).await?;
     let status = resource.status.clone().unwrap_or_default();
@@ -108,7 +108,7 @@ async fn content(site: &Site, namespace: &str, name: &str, shift: i8) -> anyhow:
     })
 }
 
-fn month(site: &Site, namespace: &str, view: &ScheduleView, first: Date, today: Date) -> Markup {
+fn month(site: &Site, namespace: &str, view: &ScheduleView, first: Date, today: Date) -> Html {
     let dates = || first.series(1.day()).take(first.days_in_month() as usize);
     let outcomes = view.calendar(dates());
     let blanks = std::iter::repeat_n(None, first.weekday().to_monday_zero_offset() as usize);

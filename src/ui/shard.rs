@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::frame::{badge, button, notices, output, time};
@@ -31,7 +31,7 @@ pub async fn page(
     site.page(&format!("Shard {shard} of {name}"), content(&site, &namespace, &name, shard).await)
 }
 
-async fn content(site: &Site, namespace: &str, name: &str, shard: ShardId) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str, shard: ShardId) -> anyhow::Result<Html> {
     let shelf = Shelf::require(&site.cluster.within(namespace)?, name).await?;
     let run = shelf.run().await?;
     anyhow::ensure!(run.shards.contains(shard), "{name} has no shard {shard}; it has {}", run.shards.abridged());
@@ -84,7 +84,7 @@ async fn outputs(shelf: &Shelf, run: &RunRecord, shard: ShardId) -> anyhow::Resu
     Ok(outputs)
 }
 
-fn one_attempt(Attempt { source, record }: &Attempt, printed: Option<&String>) -> Markup {
+fn one_attempt(Attempt { source, record }: &Attempt, printed: Option<&String>) -> Html {
     html! {
         section id={ "attempt-" (record.token) } {
             h2 { "Attempt " (record.attempt) " " (badge(format!("{:?}", record.ending))) }

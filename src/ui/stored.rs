@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::{notices, time};
 use super::run::{pieces_of, shard_tools};
@@ -28,7 +28,7 @@ fn counts(run: &RunRecord) -> String {
 }
 
 /// In place of the page of a run that is gone. It turns into that page if a run of the name is made.
-pub async fn run(site: &Site, namespace: &str, name: &str) -> Markup {
+pub async fn run(site: &Site, namespace: &str, name: &str) -> Html {
     let link = site.link(Kind::Run, namespace, name);
     let record = async { Shelf::require(&site.cluster.within(namespace)?, name).await?.run().await }.await;
     html! {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::response::Response;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::class_of;
 use super::site::{Site, day};
@@ -24,7 +24,7 @@ pub async fn page(State(site): State<Arc<Site>>, Path((namespace, name)): Path<(
     site.page(&format!("The time of {name}"), content(&site, &namespace, &name).await)
 }
 
-async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Html> {
     let cluster = site.cluster.within(namespace)?;
     let shelf = Shelf::require(&cluster, name).await?;
     let run = shelf.run().await?;
@@ -48,7 +48,7 @@ async fn content(site: &Site, namespace: &str, name: &str) -> anyhow::Result<Mar
     })
 }
 
-fn timeline(timing: &Timing) -> Markup {
+fn timeline(timing: &Timing) -> Html {
     let whole = timing.span.end - timing.span.start;
     let percent = |length: Millis| format!("{:.3}%", (length as f64 / whole as f64 * 100.0).max(0.1));
     let bar = |row: usize, record: &AttemptRecord| {
@@ -77,7 +77,7 @@ fn timeline(timing: &Timing) -> Markup {
     }
 }
 
-fn spread(timing: &Timing) -> Markup {
+fn spread(timing: &Timing) -> Html {
     let most = timing.spread.iter().map(|(_, count)| *count).max().unwrap_or(1);
     html! {
         section #spread {
@@ -91,7 +91,7 @@ fn spread(timing: &Timing) -> Markup {
     }
 }
 
-fn slowest(link: &str, timing: &Timing) -> Markup {
+fn slowest(link: &str, timing: &Timing) -> Html {
     html! {
         section #slowest {
             h2 { "The slowest shards" }
@@ -108,7 +108,7 @@ fn slowest(link: &str, timing: &Timing) -> Markup {
     }
 }
 
-fn beside_earlier_runs(site: &Site, namespace: &str, run: &RunRecord, all: &[RunRecord]) -> Markup {
+fn beside_earlier_runs(site: &Site, namespace: &str, run: &RunRecord, all: &[RunRecord]) -> Html {
     let timed =
         all.iter().rev().filter(|other| other.created <= run.created).filter_map(|other| Some((other, other.took?)));
     let shown: Vec<_> = timed.take(EARLIER_RUNS + 1).collect();

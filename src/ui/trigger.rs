@@ -8,7 +8,7 @@ use axum::Form;
 use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use kube::ResourceExt;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::{Deserialize, Serialize};
 
 use super::frame::notices;
@@ -78,7 +78,7 @@ pub async fn apply(
     Redirect::to(&next).into_response()
 }
 
-async fn content(site: &Site, namespace: &str, name: &str, fields: Fields) -> anyhow::Result<Markup> {
+async fn content(site: &Site, namespace: &str, name: &str, fields: Fields) -> anyhow::Result<Html> {
     let cluster = site.cluster.within(namespace)?;
     let resource = cluster.schedule(name).await?;
     let schedule = cluster.checked_schedule(&resource).await??;
