@@ -1,28 +1,21 @@
 //! Chains of schedules, which must wait until a business date has really succeeded.
 
-use batchrun::api::{BatchRun, BatchSchedule, ConditionType, Phase, conditions};
+use batchrun::api::{BatchRun, ConditionType, Phase, conditions};
 use jiff::{Timestamp, ToSpan};
 use kube::ResourceExt;
-use kube::api::{Api, Patch, PatchParams};
+
 use serde_json::{Value, json};
 
-use crate::space::{CLIENT, Space, kubectl};
-use crate::support::{assert_has, block_on, edit, schedule, wait_for};
+use crate::space::{Space, kubectl};
+use crate::support::{assert_has, edit, schedule, wait_for};
 
 fn step(space: &Space, name: &str, spec: &str, run_spec: &str, body: &str) -> Value {
     let mut step = schedule(spec, "");
     step["metadata"]["name"] = name.into();
     step["spec"]["runTemplate"]["spec"] =
         space.manifest(&format!("retry: {{maxAttempts: 1}}, {run_spec}"), body)["spec"].take();
-    apply_at_once(space, &step);
+    space.apply_schedule_at_once(&step);
     step
-}
-
-/// A firing that is due in a few seconds would pass while a busy machine starts kubectl.
-fn apply_at_once(space: &Space, schedule: &Value) {
-    let schedules = Api::<BatchSchedule>::namespaced(CLIENT.clone(), &space.name);
-    let name = schedule["metadata"]["name"].as_str().unwrap();
-    block_on(schedules.patch(name, &PatchParams::apply("test"), &Patch::Apply(schedule))).unwrap();
 }
 
 /// Three instants that are two seconds apart, a few seconds from now and within one minute.
@@ -103,7 +96,7 @@ fn an_earlier_trigger_does_not_pass_for_tonights_run() {
     let tonight = cron_at(&three_instants()[..1]);
     for step in [&mut first, &mut second] {
         edit(step, &tonight);
-        apply_at_once(&space, step);
+        space.apply_schedule_at_once(step);
     }
     await_hold(&space, "second", "has not ended");
     space.journal.touch("fail");

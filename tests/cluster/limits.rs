@@ -40,6 +40,8 @@ fn a_shard_that_always_gets_its_pod_evicted_fails_and_leaves_no_pod() {
     );
     assert_eq!(status.failures[0].reason, FailureReason::Evicted);
     assert_has(status.failures[0].message.as_ref().unwrap(), "scratch");
-    assert_eq!(space.journal.starts_of(1).len(), 2);
+    assert_eq!(status.failed_attempts, 2);
+    // The next pod may take the shard before the operator has heard of the eviction, which is then charged later.
+    std::assert_matches!(space.journal.starts_of(1).len(), 2..=3);
     space.await_workers(0);
 }

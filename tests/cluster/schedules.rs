@@ -43,14 +43,18 @@ fn an_end_of_day_waits_for_two_failed_buckets_until_a_rerun_mends_them() {
     let mut calendar = example("end-of-day/calendar.yaml");
     let holiday = date.yesterday().unwrap();
     calendar["data"] = json!({"weekend": "", "holidays": holiday.to_string()});
-    space.apply(&calendar);
     let mut steps = ["accrue-interest", "mark-overdue", "statements"].map(|step| {
         crate::support::yaml(&crate::support::read(crate::support::project(&format!(
             "tests/cluster/chain/{step}.yaml"
         ))))
     });
     let due = (&firing + 2.seconds()).strftime("finishBy: '%T'").to_string();
-    steps.iter_mut().for_each(|step| space.edit(step, &format!("{cron}, {due}")));
+    for step in &mut steps {
+        crate::support::edit(step, &format!("{cron}, {due}"));
+        space.apply_schedule_at_once(step);
+    }
+    // Last, since kubectl may be slow. A schedule waits for its calendar, and then catches up.
+    space.apply(&calendar);
 
     let name = |step| format!("{step}-{}", firing.timestamp().strftime("%Y%m%d-%H%M%S"));
     space.await_schedule("accrue-interest", "the failure", |status| status.last_failure.is_some());
@@ -89,7 +93,8 @@ fn a_backfill_goes_in_order_and_does_not_hold_up_tonight() {
     archive["spec"]["runTemplate"]["spec"]["template"] = space.manifest("", body)["spec"]["template"].take();
     let (cron, firing) = soon("Europe/Berlin");
     let backfill = "{id: november, from: '2026-11-01', until: '2026-11-04', expiresAt: '2999-01-01T00:00:00Z'}";
-    space.edit(&mut archive, &format!("{cron}, backfills: [{backfill}]"));
+    crate::support::edit(&mut archive, &format!("{cron}, backfills: [{backfill}]"));
+    space.apply_schedule_at_once(&archive);
     let status =
         space.await_schedule("archive", "tonight's run", |status| status.succeeded_dates.contains(firing.date()));
     assert_eq!(status.active[0].business_date, "2026-11-01");

@@ -10,7 +10,7 @@ use batchrun::queue::connection::{AdminCredentials, Ensemble};
 use batchrun::queue::zookeeper::Session;
 use k8s_openapi::api::batch::v1::{Job, JobStatus};
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
@@ -158,6 +158,13 @@ impl Space {
     #[track_caller]
     pub fn apply(&self, manifest: &Value) {
         kubectl(&self.name, "apply -f -", manifest.to_string()).ok();
+    }
+
+    /// A firing that is due in a few seconds would pass while a busy machine starts kubectl.
+    pub fn apply_schedule_at_once(&self, schedule: &Value) {
+        let schedules = Api::<BatchSchedule>::namespaced(CLIENT.clone(), &self.name);
+        let name = schedule["metadata"]["name"].as_str().unwrap();
+        block_on(schedules.patch(name, &PatchParams::apply("test"), &Patch::Apply(schedule))).unwrap();
     }
 
     #[track_caller]
