@@ -41,11 +41,15 @@ impl Ensemble {
         self.members.as_ref().unwrap_or(&self.address)
     }
 
-    /// How long a client waits for a silent server before it tries another. With no other, the library's own long
-    /// wait is best, since leaving only fails the requests under way.
-    pub fn silence_limit(&self) -> Option<Millis> {
-        let limit = MIN_SILENCE.max(self.session_timeout / SILENCE_DIVISOR).min(self.session_timeout / 3);
-        self.servers().contains(',').then_some(limit)
+    /// How long a client waits for a silent server before it connects again.
+    pub fn silence_limit(&self) -> Millis {
+        let limit = MIN_SILENCE.max(self.session_timeout / SILENCE_DIVISOR);
+        if self.servers().contains(',') {
+            return limit.min(self.session_timeout / 3);
+        }
+        // Leaving a lone server that is only slow gains nothing, so it gets longer. But when its pod is replaced, a
+        // Service may send one try to the old address, where nothing answers, and the lease must outlast that try.
+        (2 * limit).min(self.session_timeout * 2 / 5)
     }
 }
 
@@ -109,4 +113,18 @@ pub fn producer_digest(token: &str) -> String {
 pub fn acl_id(digest: &str) -> String {
     let user = digest.split_once(':').map_or(digest, |(user, _)| user);
     format!("{user}:{}", base64::engine::general_purpose::STANDARD.encode(Sha1::digest(digest)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_server_is_given_longer_than_one_of_several_but_not_most_of_a_lease() {
+        let limit = |address: &str, seconds: Millis| {
+            Ensemble { address: address.into(), session_timeout: seconds * SECOND, ..Ensemble::default() }
+                .silence_limit()
+        };
+        assert_eq!([limit("a,b,c", 30), limit("a", 30), limit("a", 8)], [3000, 6000, 3200]);
+    }
 }

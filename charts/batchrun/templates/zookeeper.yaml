@@ -6,10 +6,14 @@
 {{- $metadata := dict "name" $name "namespace" .Release.Namespace "labels" (include "batchrun.labels" $component | fromYaml) }}
 {{- $members := int $zookeeper.members }}
 {{- $annotations := dict "batchrun.dev/members" (toString $members) }}
+{{- $served := fromJson $selector }}
 {{- if eq $members 1 }}
 {{- /* Moving a lone member and its volume takes longer than a lease, which would kill every task. */}}
 {{- $_ := set $annotations "karpenter.sh/do-not-disrupt" "true" }}
 {{- $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" }}
+{{- /* A pod from before it was set up as a lone member leaves the Service ahead of its restart. Clients are then
+       refused, and try again at once, where they would wait on its dead address. */}}
+{{- $_ := set $served "batchrun.dev/lone" "true" }}
 {{- end }}
 {{- $isOpenShift := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
 {{- $user := $isOpenShift | ternary dict (dict "runAsUser" 1000 "runAsGroup" 1000 "fsGroup" 1000) }}
@@ -40,7 +44,7 @@ apiVersion: v1
 kind: Service
 metadata: {{ toJson $metadata }}
 spec:
-  selector: {{ $selector }}
+  selector: {{ toJson $served }}
   ports:
     - {name: tcp-client, port: 2181}
 ---
@@ -68,7 +72,7 @@ spec:
   template:
     metadata:
       # No version label, so that upgrading the chart does not restart ZooKeeper.
-      labels: {{ merge (fromJson $selector) $zookeeper.podLabels | toJson }}
+      labels: {{ merge (deepCopy $served) $zookeeper.podLabels | toJson }}
       annotations: {{ mergeOverwrite $annotations $zookeeper.podAnnotations | toJson }}
     spec:
       automountServiceAccountToken: false

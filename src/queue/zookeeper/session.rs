@@ -90,10 +90,8 @@ impl Session {
         let mut connector = digests
             .fold(connector, |connector, digest| connector.with_auth("digest", digest.as_bytes()))
             .with_session_timeout(clock::duration(ensemble.session_timeout))
+            .with_connection_timeout(clock::duration(ensemble.silence_limit()))
             .with_fail_eagerly();
-        if let Some(limit) = ensemble.silence_limit() {
-            connector = connector.with_connection_timeout(clock::duration(limit));
-        }
         if let Some(sasl) = &ensemble.sasl {
             let (user, password) = sasl.split_once(':').ok_or(Error::Unknown("write sasl as user:password".into()))?;
             connector = connector.with_sasl(zk::SaslOptions::digest_md5(user.to_owned(), password.to_owned()));
