@@ -53,6 +53,7 @@ fn a_liveness_probe_holds_for_each_attempt_once_its_startup_probe_has_passed() {
     ["alive2", "up2", "up1"].into_iter().for_each(|file| rig.journal.touch(file));
     let retrying = rig.await_status("the failure", |status| status.retrying.is_some()).retrying.unwrap();
     assert_has(&retrying.last_failure.unwrap().describe(), "ProbeFailed: its liveness probe failed: it exited with 1");
+    rig.journal.await_starts(2);
     holds_for(3, "the second attempt is alive", || rig.journal.starts().len() == 2);
     rig.journal.touch("go");
     assert_eq!(rig.finish().phase, Phase::Succeeded);
