@@ -103,7 +103,9 @@ impl Timers {
 
     /// `wanted` pods have work. The others stay for a while.
     pub fn pods_to_keep(&mut self, input: RunInput, mut wanted: u32, now: Millis) -> u32 {
-        let pods = input.observed.fleet.pods.len() as u32;
+        let fleet = &input.observed.fleet;
+        // Pods that a slow ReplicaSet has yet to remove must not be asked for again.
+        let pods = fleet.replicas.min(fleet.pods.len() as u32);
         let allowed_pods = pods.min(input.run.policy.max_workers);
         let is_open = input.run.work.open_queue.is_some() && !input.is_suspended();
         if is_open && now < self.last_put + OPEN_LINGER {
@@ -175,5 +177,23 @@ impl Timers {
         let end = queue.control.allowance.as_ref().map_or(start + work, |allowance| allowance.end_of_work(start, work));
         // Status has whole seconds, so round up.
         clock::api_time(end + SECOND)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::observed::{Fleet, Pod};
+    use crate::run::testing::TestRun;
+
+    #[test]
+    fn surplus_pods_linger_unless_they_have_been_scaled_away() {
+        let kept = |replicas| {
+            let pods = ["a", "b", "c"].map(|name| Pod { name: name.into(), ready: true, marked: false, weight: 1 });
+            let mut test = TestRun::new("");
+            test.observed.fleet = Fleet { replicas, pods: pods.into(), ..Fleet::default() };
+            Timers::default().pods_to_keep(test.input(), 1, 0)
+        };
+        assert_eq!([kept(3), kept(1)], [3, 1]);
     }
 }
