@@ -28,6 +28,8 @@ data:
     initLimit=10
     # Members give up a silent leader after two ticks, so that another is elected well within the workers' lease.
     syncLimit=2
+    # A member that can send but not receive may win that election. The others then give it one tick, and not initLimit.
+    connectToLearnerMasterLimit=1
     maxSessionTimeout=600000
     maxClientCnxns=0
     admin.enableServer=false
