@@ -31,7 +31,7 @@ test-alone:
 	$(LIMIT) dev/cluster exec cargo test --locked --offline --test cluster -- --test-threads 1 alone::
 
 test-beside:
-	$(MAKE) lint test-local test-nodes
+	$(MAKE) --jobs 1 lint test-local test-nodes
 
 # On a second cluster, of two nodes with IPv6 only.
 test-nodes:
