@@ -7,7 +7,9 @@ AGENT_PROFILE := $(patsubst dist,dist-agent,$(PROFILE))
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Ends a test program that hangs outside the waits, which have limits of their own. macOS has no `timeout`.
 LIMIT := $(if $(findstring linux,$(TARGET)),timeout --foreground 30m)
-SIMULATION := RUSTFLAGS='$(STATIC)' nice cargo test --locked --release --target $(TARGET) --test simulation
+OPTIMISED := RUSTFLAGS='$(STATIC)' cargo test --locked --release --target $(TARGET)
+# The one test of processes that needs an optimised build.
+HEAVY_TEST := every_other_of_a_million
 
 .PHONY: demo test test-in-cluster test-alone test-beside test-nodes test-local lint build cluster generate soak soak-nodes bench
 
@@ -20,7 +22,7 @@ test:
 	@dev/cluster check || { echo 'The tests that need no cluster: make test-local' >&2; exit 1; }
 	dev/install cluster tests tools
 	cargo test --locked --no-run
-	$(SIMULATION) --no-run
+	$(OPTIMISED) --test simulation --test processes --no-run
 	dev/in-cluster make test-in-cluster
 
 test-in-cluster:
@@ -42,8 +44,9 @@ test-nodes:
 test-local:
 	dev/install local tests
 	$(LIMIT) cargo test --locked --lib --test pure
-	$(LIMIT) env $(SIMULATION)
-	$(LIMIT) cargo test --locked --test processes -- --test-threads 6
+	$(LIMIT) nice env $(OPTIMISED) --test simulation
+	$(LIMIT) cargo test --locked --test processes -- --test-threads 6 --skip $(HEAVY_TEST)
+	$(LIMIT) env $(OPTIMISED) --test processes -- $(HEAVY_TEST)
 
 lint:
 	dev/install tests tools

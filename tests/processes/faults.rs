@@ -271,15 +271,15 @@ fn rubbish_from_a_worker_costs_only_a_rebuild() {
     assert_eq!((rig.finish().completed_shards, rig.journal.executions()), (ids("0-4"), "1: 0-4".into()));
 }
 
+/// `make test` runs this one optimised. In a debug build, a pass over so many gaps is too slow to seal the board between
+/// two workers' writes.
 #[test]
 fn every_other_of_a_million_fails_at_the_limit_with_exact_status() {
     let spec = "shards: {buckets: 1000000}, workers: {slots: 8}, retry: {maxAttempts: 2, backoff: 5s}";
     let rig = Rig::start(spec, "exit $((BATCHRUN_SHARD % 2))");
     let _workers = ["a", "b"].map(|name| rig.worker_with(name, &rig.access(), None));
-    // In steps, since all of it takes longer than one wait allows. Status is no guide: in a debug build, a pass over so
-    // many gaps is too slow to seal the board between two workers' writes.
-    for goal in (4000..30_000).step_by(4000) {
-        wait_until("progress", || rig.journal.starts().len() >= goal);
+    for goal in (2000..10_000).step_by(2000) {
+        rig.await_status("progress", |status| status.shards.completed >= goal);
     }
     let status = rig.finish();
     assert_eq!(status.holds(ConditionType::Failed).unwrap().reason, "MaxFailedShardsExceeded");
